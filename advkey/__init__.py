@@ -1,0 +1,1 @@
+"""Image classifiers protected by a secret key, and the attacks that judge them."""
