@@ -1,0 +1,1 @@
+"""The judge, the levels of knowledge, a file an attack, and the audit."""

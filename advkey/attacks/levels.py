@@ -1,0 +1,3 @@
+"""What an attacker may know. Each level includes those before it."""
+
+LEVELS = ("nothing", "scheme", "queries", "weights", "key")
