@@ -1,0 +1,37 @@
+"""What a reader hands to the importer: labelled images that have not been decoded yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from advkey.data.images import Pixels, Shape
+
+
+class Images(Protocol):
+    def native_shapes(self) -> Iterator[Shape]:
+        """The shapes that occur, lazily: the importer stops asking once it knows enough."""
+
+    def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
+        """The images at these ascending rows, prepared to `shape`, a bounded number at a time."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The images that a source gives for one split."""
+
+    images: Images
+    labels: Sequence[str]
+    groups: Sequence[str] | None = None
+    """Images of one class and group are near copies, so they must land in the same split."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    parts: dict[str, Part]
+    class_order: Sequence[str] = ()
+    """The source's own order of classes, where it has one."""
+    known_set: str | None = None
+    """The data set that this is, where the layout alone says so."""

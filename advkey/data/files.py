@@ -1,0 +1,93 @@
+"""Finding files, with the standard library alone, in the same order on every machine."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from unicodedata import normalize
+
+from advkey.console import note
+from advkey.errors import AdvkeyError
+
+IMAGE_SUFFIXES = tuple(
+    f".{suffix}" for suffix in "png jpg jpeg jfif bmp gif tif tiff webp ppm pgm pbm pnm".split()
+)
+_SYSTEM_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+}
+
+
+@contextmanager
+def reading(name: object, *damage: type[Exception]) -> Iterator[None]:
+    """Report a system error, or one of a decoder's `damage` errors, as a fault of that file."""
+    try:
+        yield
+    except (OSError, *damage) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise AdvkeyError(
+            f"Cannot read {name}: {cause.rstrip('.') or 'it is damaged'}. Restore or remove it."
+        ) from error
+
+
+def canonical(name: str) -> str:
+    """One spelling of a name: macOS stores accents apart from their letters, others do not."""
+    return normalize("NFC", name)
+
+
+def split_named(word: str) -> str | None:
+    return _SPLIT_WORDS.get(word.lower())
+
+
+def split_within(name: str) -> str | None:
+    """The split that a name such as `x_train` or `test-00000-of-00002` belongs to."""
+    return next(filter(None, map(split_named, re.findall("[a-z]+(?:10k)?", name.lower()))), None)
+
+
+def _visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    with reading(folder), os.scandir(folder) as entries:
+        visible = [e for e in entries if e.name[0] != "." and e.name not in _SYSTEM_LITTER]
+    return sorted(visible, key=lambda entry: canonical(entry.name))
+
+
+def subfolders(path: Path) -> list[Path]:
+    return [Path(e) for e in _visible_entries(path) if e.is_dir()] if path.is_dir() else []
+
+
+def files_in(path: Path) -> list[Path]:
+    return [Path(e) for e in _visible_entries(path) if not e.is_dir()] if path.is_dir() else []
+
+
+def walk(folder: str | Path, ancestors: tuple[str, ...] = ()) -> list[str]:
+    """Every visible file under `folder`. Strings, as 60,000 `Path`s would slow a cache hit."""
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        raise AdvkeyError(f"{folder} links back to a folder that holds it. Remove the link.")
+    found = []
+    for entry in _visible_entries(folder):
+        if entry.is_dir():
+            found += walk(entry.path, (*ancestors, real))
+        else:
+            found.append(entry.path)
+    return found
+
+
+def is_image(file: str) -> bool:
+    return file.lower().endswith(IMAGE_SUFFIXES)
+
+
+def images_among(files: Iterable[str], others: list[str]) -> list[str]:
+    """Return the images, and add the rest to `others` so that they can be reported."""
+    images: list[str] = []
+    for file in files:
+        (images if is_image(file) else others).append(file)
+    return images
+
+
+def note_skipped(what: str, names: Sequence[object]) -> None:
+    if names:
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        note(f"Skipped {what}: {', '.join(map(str, names[:3]))}{more}.")

@@ -1,0 +1,61 @@
+"""Images that are rows of one large array, streamed from disk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from advkey.data.images import Pixels, Shape, prepare
+from advkey.data.limits import images_per_chunk
+
+
+@dataclass(frozen=True)
+class ImageArray:
+    shape: Shape
+    """Of one image. Two or four channels end with alpha."""
+    blocks: Callable[[], Iterator[Pixels]]
+    """Reads all the images from the start, as n×C×H×W blocks."""
+
+    def native_shapes(self) -> Iterator[Shape]:
+        channels, height, width = self.shape
+        yield 1 if channels < 3 else 3, height, width
+
+    def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
+        wanted = np.asarray(rows)
+        step = images_per_chunk(prod(shape))
+        start = 0
+        for block in self.blocks():
+            first, last = np.searchsorted(wanted, [start, start + len(block)])
+            chosen = block[wanted[first:last] - start]
+            start += len(block)
+            for offset in range(0, len(chosen), step):
+                yield _prepared(chosen[offset : offset + step], shape)
+
+
+def read_rows(
+    stream: IO[bytes], shape: Sequence[int], dtype: np.dtype[Any]
+) -> Iterator[NDArray[Any]]:
+    """Read an array a few rows at a time, so that a false `shape` costs no memory."""
+    count, *row_shape = shape
+    row_bytes = prod(row_shape) * dtype.itemsize
+    step = images_per_chunk(row_bytes)
+    for start in range(0, count, step):
+        length = min(step, count - start) * row_bytes
+        data = stream.read(length)
+        if len(data) < length:
+            raise EOFError("it is shorter than its header says")
+        yield np.frombuffer(data, dtype).reshape(-1, *row_shape)
+    # Reading to the end is also what makes gzip and zip verify their checksums.
+    if stream.read(1):
+        raise EOFError("it is longer than its header says")
+
+
+def _prepared(images: Pixels, shape: Shape) -> Pixels:
+    if images.shape[1:] == shape:
+        return np.ascontiguousarray(images)
+    pictures = images[:, 0] if images.shape[1] == 1 else images.transpose(0, 2, 3, 1)
+    return np.stack([prepare(Image.fromarray(picture), shape) for picture in pictures])

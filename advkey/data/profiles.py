@@ -1,0 +1,65 @@
+"""Default settings: the papers' for their data sets, and ours for any other."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Profile:
+    size: tuple[int, int] | None
+    code_bits: int | None
+    code_weight: int | None
+    tau: float
+    digest: str
+    eps: dict[str, float]
+    """Budgets by norm: `linf` and `l2` on the 0–1 scale, `l0` in pixels."""
+    mirror: bool
+    """Whether an image flipped left to right keeps its class."""
+    paper_network: str
+    paper_epochs: int
+
+
+# Zhu et al., section V and Table II. They give no L0 budget, so those are ours.
+_MNIST = Profile(
+    size=(28, 28),
+    code_bits=5,
+    code_weight=2,
+    tau=0.0,
+    digest="sha256",
+    eps={"linf": 0.3, "l2": 3.0, "l0": 12},
+    mirror=False,
+    paper_network="lenet",
+    paper_epochs=150,
+)
+_CIFAR10 = replace(
+    _MNIST,
+    size=(32, 32),
+    eps={"linf": 8 / 255, "l2": 128 / 255, "l0": 12},
+    mirror=True,
+    paper_network="resnet50",
+    paper_epochs=400,
+)
+_IMAGENETTE = replace(
+    _CIFAR10, size=(224, 224), eps={"linf": 4 / 255, "l2": 3.0, "l0": 100}, paper_epochs=600
+)
+_FASHION_MNIST = replace(_MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True)
+
+PROFILES = {
+    "mnist": _MNIST,
+    "fashion-mnist": _FASHION_MNIST,
+    "cifar10": _CIFAR10,
+    "cifar100": replace(_CIFAR10, code_bits=50, tau=3.0, digest="sha512", paper_epochs=800),
+    "gtsrb": replace(_CIFAR10, code_bits=8, code_weight=4, mirror=False, paper_network="vgg19_bn"),
+    "imagenette": _IMAGENETTE,
+}
+
+
+def profile_for(name: str | None, shape: tuple[int, int, int]) -> Profile:
+    """The named set's profile; for other data, that of the set whose images are most alike."""
+    if name in PROFILES:
+        return PROFILES[name]
+    channels, height, width = shape
+    if height * width > 64 * 64:
+        nearest = _IMAGENETTE
+    else:
+        nearest = _FASHION_MNIST if channels == 1 else _CIFAR10
+    return replace(nearest, size=None, code_bits=None, code_weight=None, mirror=False)
