@@ -1,0 +1,22 @@
+from typing import TypeAlias
+
+from numpy import float32, uint8
+from numpy.typing import NDArray
+
+# The widest of levels() to use, by index; how many threads; whether they may be OpenMP's.
+_Resources: TypeAlias = tuple[int, int, bool]
+
+def levels() -> tuple[str, ...]: ...
+def expand(
+    pixels: NDArray[uint8], table: NDArray[uint8], out: NDArray[uint8], resources: _Resources, /
+) -> None: ...
+def folded_conv(
+    images: NDArray[uint8],
+    folded: NDArray[float32],
+    bias: NDArray[float32] | None,
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    out: NDArray[float32],
+    resources: _Resources,
+    /,
+) -> None: ...
