@@ -35,7 +35,7 @@ _CIFAR10 = replace(
     size=(32, 32),
     eps={"linf": 8 / 255, "l2": 128 / 255, "l0": 12},
     mirror=True,
-    paper_network="resnet50",
+    paper_network="zhu-resnet50",
     paper_epochs=400,
 )
 _IMAGENETTE = replace(
@@ -48,7 +48,7 @@ PROFILES = {
     "fashion-mnist": _FASHION_MNIST,
     "cifar10": _CIFAR10,
     "cifar100": replace(_CIFAR10, code_bits=50, tau=3.0, digest="sha512", paper_epochs=800),
-    "gtsrb": replace(_CIFAR10, code_bits=8, code_weight=4, mirror=False, paper_network="vgg19_bn"),
+    "gtsrb": replace(_CIFAR10, code_bits=8, code_weight=4, mirror=False, paper_network="zhu-vgg19"),
     "imagenette": _IMAGENETTE,
 }
 
