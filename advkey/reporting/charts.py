@@ -1,0 +1,131 @@
+"""What the page plots, apart from how it is drawn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from advkey.attacks.levels import LEVELS
+from advkey.reporting import wording
+from advkey.reporting.details import strongest_curves
+from advkey.reporting.metrics import SAME_MODEL, WORST, Row, grouped
+from advkey.reporting.overview import leading_audits, where
+
+ERROR_CAPTION = "Whiskers are 95% intervals, or deviations over repeated runs."
+CURVE_CAPTION = (
+    "At the highest level audited. A dot is the deployed threshold. A triangle is a lower "
+    "bound, since the attacks did not aim at that threshold."
+)
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    reach: tuple[float, float] = (0, 0)  # of the error bar, downwards and upwards
+    marks: str = ""
+    lower_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    x_label: str
+    series: list[Series]
+    ticks: dict[float, str] | None  # None where x is a rate
+    bars: bool = False
+
+
+def charts(rows: Sequence[Row]) -> list[Chart]:
+    audits = leading_audits(rows)
+    bounded = [row for row in where(rows, attack=WORST) if row["eps"] is not None]
+    every = [
+        *map(_by_knowledge, audits),
+        *_against_eps(bounded),
+        *map(_against_members, audits),
+        *map(_against_accuracy, audits),
+    ]
+    return [chart for chart in every if chart.series]
+
+
+def _by_knowledge(audit: Sequence[Row]) -> Chart:
+    series = [
+        Series(
+            own[0]["name"],
+            [_point(LEVELS.index(same[0]["knows"]), same) for same in grouped(own, "knows")],
+        )
+        for own in grouped(audit, *SAME_MODEL)
+    ]
+    return Chart(
+        f"Error by the attacker's knowledge: {wording.setting(audit[0])}",
+        f"{ERROR_CAPTION} A place with no whisker was not audited.",
+        "what the attacker knows",
+        series,
+        dict(enumerate(LEVELS)),
+        bars=True,
+    )
+
+
+def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
+    for rows in grouped(worst, "dataset_digest", "norm", "run_samples"):
+        first = rows[0]
+        yield Chart(
+            f"Error against ε: {first['dataset']}, {first['run_samples']:,} images",
+            ERROR_CAPTION,
+            f"ε in {wording.NORMS[first['norm']]}",
+            _sweeps(grouped(rows, *SAME_MODEL), "eps", lambda row: row["name"]),
+            {row["eps"]: wording.epsilon(row["norm"], row["eps"]) for row in rows},
+        )
+
+
+def _against_members(audit: Sequence[Row]) -> Chart:
+    designs = grouped(audit, "defense", "unkeyed", "network")
+    # Two setups with the same number of members differ in something else, and make no one line.
+    lines = [d for d in designs if len(grouped(d, *SAME_MODEL)) == len(grouped(d, "members"))]
+    return Chart(
+        f"Error against members: {wording.setting(audit[0])}",
+        ERROR_CAPTION,
+        "members",
+        _sweeps(lines, "members", lambda row: wording.describe(row, members=False)),
+        {row["members"]: str(row["members"]) for row in audit},
+    )
+
+
+def _against_accuracy(audit: Sequence[Row]) -> Chart:
+    series = [
+        Series(
+            f"{wording.marks([row])}{wording.single_name(row)}, knows {row['knows']}",
+            [Point(p["accuracy"], p["error"], lower_bound=p["lower_bound"]) for p in row["curve"]],
+        )
+        for row in strongest_curves(audit)
+    ]
+    title = f"Accuracy against error: {wording.setting(audit[0])}"
+    return Chart(title, CURVE_CAPTION, "clean accuracy", series, None)
+
+
+def _sweeps(groups: list[list[Row]], field: str, name: Callable[[Row], str]) -> list[Series]:
+    """Where `field` varies in a group, a line at its highest level and one at `scheme`."""
+    series = []
+    for group in groups:
+        varied = {
+            level: steps
+            for level in LEVELS
+            if len(steps := grouped(where(group, knows=level), field)) > 1
+        }
+        for level in (level for level in varied if level in ("scheme", list(varied)[-1])):
+            points = sorted((_point(s[0][field], s) for s in varied[level]), key=lambda p: p.x)
+            series.append(Series(f"{name(group[0])}, knows {level}", points))
+    return series
+
+
+def _point(x: float, repeats: Sequence[Row]) -> Point:
+    row = repeats[0]
+    error, deviation = row["repeats_error"], row["repeats_deviation"]
+    interval = (error - row["error_low"], row["error_high"] - error)
+    reach = interval if deviation is None else (deviation, deviation)
+    return Point(x, error, reach, wording.marks(repeats))

@@ -1,0 +1,176 @@
+"""The tables that follow the leading one."""
+
+from collections.abc import Iterator, Sequence
+
+from advkey.attacks.levels import LEVELS
+from advkey.reporting import wording
+from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
+from advkey.reporting.overview import (
+    LEVEL_HEADER,
+    Section,
+    caveats,
+    leading_audits,
+    level_cells,
+    where,
+)
+from advkey.reporting.subjects import CLEAN
+from advkey.reporting.text import Cell
+from advkey.reporting.wording import AT_LEAST, figure
+
+
+def details(overall: Sequence[Row], per_class: Sequence[Row]) -> list[Section]:
+    audits = leading_audits(overall)
+    sections = [
+        *map(_key_gain, audits),
+        *_classes(per_class),
+        *_attacks(overall),
+        _unattacked(overall),
+        *map(_curves, audits),
+        _models(overall),
+    ]
+    return [section for section in sections if section.rows]
+
+
+def strongest_curves(audit: Sequence[Row]) -> list[Row]:
+    """Each model's worst case at its highest audited level, if its threshold can move."""
+    strongest = [own[-1] for own in grouped(audit, "model", "members")]
+    return [row for row in strongest if len(row["curve"]) > 1]
+
+
+def twin_comparisons(audit: Sequence[Row]) -> list[list[Row]]:
+    """Rows that have a twin, marked for the faults of either model, grouped into repeats."""
+    paired = [
+        row
+        | {
+            "reliable": row["reliable"] and row["twin_reliable"],
+            "partial": row["partial"] or row["twin_partial"],
+        }
+        for row in audit
+        if row["twin"]
+    ]
+    return grouped(paired, *SAME_FIGURE)
+
+
+def gain(repeats: Sequence[Row]) -> tuple[str, ...]:
+    """The twin's error less the keyed model's. A lower bound on either bounds it too."""
+    if not all(row["twin_matched"] for row in repeats):
+        return ("unmatched",)
+    bounds = {frozenset(): "", frozenset({"twin"}): AT_LEAST, frozenset({"keyed"}): "≤"}
+    bound = bounds.get(frozenset(row["lowered"] for row in repeats if row["lowered"]), "≈")
+    return figure(repeats, "key_gain", wording.points, wording.marks(repeats) + bound)
+
+
+def _key_gain(audit: Sequence[Row]) -> Section:
+    lines: list[list[Cell]] = []
+    comparisons = twin_comparisons(audit)
+    for repeats in comparisons:
+        errors = [
+            figure(
+                repeats,
+                f"{side}_error",
+                prefix=wording.marks(repeats) + AT_LEAST * bool(where(repeats, lowered=side)),
+            )
+            for side in ("keyed", "twin")
+        ]
+        accuracies = [figure(repeats, f"{side}_accuracy") for side in ("keyed", "twin")]
+        lines.append([repeats[0]["name"], repeats[0]["knows"], *accuracies, *errors, gain(repeats)])
+
+    paired = [row for repeats in comparisons for row in repeats]
+    notes = ["The key buys the unkeyed twin's error less the keyed model's, in points."]
+    if any(row["lowered"] for row in paired):
+        notes.append(
+            f"{AT_LEAST} The less accurate model's threshold was lowered to match the other's "
+            "clean accuracy. The attacks did not aim at that threshold, so this is a lower bound."
+        )
+    if where(paired, twin_matched=False):
+        notes.append(
+            "Unmatched: no lower threshold makes the clean accuracies equal, so both models are "
+            "shown as deployed."
+        )
+    header: list[Cell] = ["model", "knows"]
+    header += [(side, what) for what in ("accuracy", "error") for side in ("keyed", "twin")]
+    title = f"What the key buys: {wording.setting(audit[0])}"
+    return Section(title, [*header, ("key", "buys")], lines, notes + caveats(audit), 2)
+
+
+def _classes(rows: Sequence[Row]) -> Iterator[Section]:
+    for own in grouped(rows, *SAME_MODEL):
+        clean = where(own, attack=CLEAN)
+        for audit in grouped(where(own, attack=WORST), *SETTING) or [clean]:
+            attacked = {group[0]["class"]: group for group in grouped(audit, "class")}
+            lines = []
+            for repeats in grouped(clean, "class"):
+                name = repeats[0]["class"]
+                worst = attacked.get(name, [])
+                count = worst[0]["samples"] if worst else 0
+                lines.append([f"{name} ({count:,})", *level_cells(repeats, worst)])
+            title = f"By class: {own[0]['name']}, {wording.setting(audit[0])}"
+            yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
+
+
+def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
+    header: list[Cell] = ["attack", "knows", "images", "tries", "error"]
+    header += [("mean", "error"), "detection", ("median", "L2")]
+    for own in grouped((row for row in rows if row["knows"]), *SAME_MODEL, *SETTING):
+        own.sort(key=lambda row: (LEVELS.index(row["knows"]), row["attack"] == WORST))
+        lines: list[list[Cell]] = [
+            [
+                repeats[0]["attack"],
+                repeats[0]["knows"],
+                f"{repeats[0]['samples']:,}",
+                f"{max(row['tries'] for row in repeats):,}",
+                wording.error(repeats),
+                figure(repeats, "mean_error"),
+                figure(repeats, "detection"),
+                figure(repeats, "median_l2", wording.length),
+            ]
+            for repeats in grouped(own, *SAME_FIGURE)
+        ]
+        title = f"Attacks: {own[0]['name']}, {wording.setting(own[0])}"
+        yield Section(title, header, lines, caveats(own), 2)
+
+
+def _unattacked(rows: Sequence[Row]) -> Section:
+    lines: list[list[Cell]] = [
+        [
+            repeats[0]["name"],
+            repeats[0]["attack"].removeprefix("harmless:"),
+            f"{repeats[0]['samples']:,}",
+            *(figure(repeats, f) for f in ("accuracy", "rejected", "error", "still_accepted")),
+        ]
+        for repeats in grouped(where(rows, knows=None), *SAME_FIGURE)
+    ]
+    header: list[Cell] = ["model", "change", "images", "accuracy", "rejected", "error"]
+    return Section(
+        "Clean images and harmless change", [*header, ("still", "accepted")], lines, (), 2
+    )
+
+
+def _curves(audit: Sequence[Row]) -> Section:
+    rows = strongest_curves(audit)
+    lines = [
+        [
+            wording.single_name(row) if index == 0 else "",
+            row["knows"] if index == 0 else "",
+            f"{point['threshold']:+.3g}" if point["lower_bound"] else "deployed",
+            wording.percent(point["accuracy"]),
+            wording.marks([row])
+            + AT_LEAST * point["lower_bound"]
+            + wording.percent(point["error"]),
+        ]
+        for row in rows
+        for index, point in enumerate(row["curve"])
+    ]
+    note = f"{AT_LEAST} A lower bound: the attacks aimed at the deployed threshold only."
+    title = f"As the threshold moves: {wording.setting(audit[0])}"
+    header: list[Cell] = ["model", "knows", "threshold", ("clean", "accuracy"), "error"]
+    return Section(title, header, lines, [note, *caveats(rows)], 2)
+
+
+def _models(rows: Sequence[Row]) -> Section:
+    fields = ("name", "model", "network", "seed", "key_fingerprint")
+    lines = [
+        [wording.UNDEFINED if row[field] is None else str(row[field]) for field in fields]
+        for row in where(rows, attack=CLEAN)
+    ]
+    return Section("Models", ["model", "id", "network", "seed", "key fingerprint"], lines, (), 5)

@@ -1,0 +1,80 @@
+"""Draw a chart as SVG."""
+
+import io
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from advkey.console import printable
+from advkey.reporting.charts import Chart, Series
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+DASHES = ("-", "--", ":")
+INK = "#222222"
+GROUP_WIDTH = 0.8
+
+
+def svg(chart: Chart) -> bytes:
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(
+            {
+                "text.parse_math": False,  # a name with dollar signs is still a name
+                "svg.fonttype": "none",  # the browser has glyphs that matplotlib lacks
+                "svg.hashsalt": "advkey",  # the same inputs give the same page
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.axisbelow": True,
+            }
+        )
+        buffer = io.BytesIO()
+        _figure(chart).savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def _figure(chart: Chart) -> Figure:
+    legend_lines = (len(chart.series) + 1) // 2
+    figure = Figure(figsize=(6.4, 3.4 + 0.2 * legend_lines), layout="constrained")
+    axes = figure.add_subplot()
+    handles = [_plot(axes, chart, index, series) for index, series in enumerate(chart.series)]
+    names = [printable(series.name) for series in chart.series]
+    figure.legend(handles, names, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+
+    axes.set(xlabel=chart.x_label, ylabel="worst-case error", ylim=(-0.02, 1.08))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color="#e4e4e4")
+    if chart.ticks is None:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_xticks(list(chart.ticks), list(chart.ticks.values()))
+    if chart.bars:
+        axes.set_xlim(-0.5, max(chart.ticks or [0]) + 0.5)
+    return figure
+
+
+def _plot(axes: Axes, chart: Chart, index: int, series: Series) -> Line2D:
+    """Draw one series, and return its entry for the legend."""
+    colour = COLOURS[index % len(COLOURS)]
+    cycle = index // len(COLOURS)
+    width = GROUP_WIDTH / len(chart.series)
+    shift = (index + 0.5) * width - GROUP_WIDTH / 2 if chart.bars else 0
+    xs = [point.x + shift for point in series.points]
+    ys = [point.y for point in series.points]
+
+    for x, point in zip(xs, series.points, strict=True):
+        if not chart.bars:
+            marker, fill = ("^", "white") if point.lower_bound else ("o", colour)
+            axes.plot(x, point.y, marker, color=colour, markerfacecolor=fill, zorder=3)
+        low, high = point.y - point.reach[0], point.y + point.reach[1]
+        axes.plot([x, x], [low, high], color=INK if chart.bars else colour, linewidth=1)
+        axes.text(x, min(high, 1) + 0.01, point.marks, color=INK, ha="center")
+
+    if chart.bars:
+        opacity = 1 / (1 + cycle)
+        axes.bar(xs, ys, 0.9 * width, color=colour, alpha=opacity)
+        return Line2D([], [], color=colour, alpha=opacity, linewidth=6)
+    return axes.plot(xs, ys, color=colour, linestyle=DASHES[cycle % len(DASHES)])[0]

@@ -1,0 +1,55 @@
+"""Render evaluations as a report."""
+
+import json
+from collections.abc import Iterable
+
+from advkey.errors import require_known
+from advkey.reporting import markup, text, wording
+from advkey.reporting.details import details as detail_sections
+from advkey.reporting.evaluation import Evaluation
+from advkey.reporting.metrics import FIELDS, summarise
+from advkey.reporting.overview import overview
+
+FORMATS = ("table", "markdown", "csv", "json", "latex", "html")
+
+
+def render(
+    evaluations: Iterable[Evaluation],
+    format: str,
+    by_class: bool = False,
+    details: bool = True,
+    colour: bool = False,
+    width: int = 80,
+) -> str:
+    """The report, ending in a newline.
+
+    Without `details` it holds only the leading table and its notes. CSV and JSON always hold
+    every row. `colour` and `width` apply to the format `table`.
+    """
+    require_known("format", format, FORMATS)
+    rows = summarise(evaluations, by_class)
+    if format == "json":
+        return json.dumps(rows, indent=2, allow_nan=False) + "\n"
+    if format == "csv":
+        return text.csv_text(FIELDS, [[_csv_cell(row[field]) for field in FIELDS] for row in rows])
+
+    rows = wording.named(rows)
+    overall = [row for row in rows if row["class"] is None]
+    per_class = [row for row in rows if row["class"] is not None]
+    leading = overview(overall)
+    following = detail_sections(overall, per_class) if details else []
+    if format == "html":
+        from advkey.reporting.page import page  # matplotlib takes most of a second to import
+
+        return page(overall, leading, following)
+    if format == "table":
+        return "\n".join(markup.terminal(s, colour, width) for s in leading + following)
+    return "\n".join(
+        map(markup.latex if format == "latex" else markup.markdown, leading + following)
+    )
+
+
+def _csv_cell(value: object) -> str:
+    if value is None or value == []:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

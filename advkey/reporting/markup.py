@@ -1,0 +1,92 @@
+"""A section as terminal text, Markdown or LaTeX."""
+
+import re
+from collections.abc import Sequence
+
+from advkey.console import printable
+from advkey.reporting import text
+from advkey.reporting.overview import Section
+
+# Inline syntax anywhere, the starts of automatic links, and list markers at the start.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?=//)|(?<=www)\.|^[-+]")
+_LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # At the start of a row, these would be read as arguments of the line break before.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "–": "--",
+        "×": r"$\times$",
+        "±": r"$\pm$",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+        "≈": r"$\approx$",
+        "∞": r"$_\infty$",
+        "ε": r"$\varepsilon$",
+    }
+)
+
+
+def terminal(section: Section, colour: bool, width: int) -> str:
+    title = [text.bold(line, colour) for line in text.wrap(printable(section.title), width)]
+    table = text.table(section.header, section.rows, section.text_columns, colour, width)
+    notes = [line for note in section.notes for line in text.wrap(printable(note), width)]
+    return _lines([*title, ""]) + table + _lines(["", *notes] if notes else [])
+
+
+def markdown(section: Section) -> str:
+    def escape(cell: text.Cell) -> str:
+        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text.inline(cell))
+
+    header, *rows = (
+        f"| {' | '.join(map(escape, row))} |" for row in (section.header, *section.rows)
+    )
+    rule = "|" + ":--|" * section.text_columns + "--:|" * _figure_columns(section)
+    notes = [line for note in section.notes for line in ("", escape(note))]
+    return _lines([f"### {escape(section.title)}", "", header, rule, *rows, *notes])
+
+
+def latex(section: Section) -> str:
+    def escape(cell: text.Cell) -> str:
+        return text.inline(cell).translate(_LATEX)
+
+    def stack(cell: text.Cell, align: str) -> str:
+        """Stacked as in the terminal, or five levels would run off the page."""
+        if isinstance(cell, str) or len(cell) == 1:
+            return escape(cell)
+        parts = r"\\".join(map(escape, cell))
+        return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{parts}\end{{tabular}}"
+
+    columns = "l" * section.text_columns + "r" * _figure_columns(section)
+    header, *rows = (
+        " & ".join(map(stack, row, columns)) + r" \\" for row in (section.header, *section.rows)
+    )
+    return _lines(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize",
+            rf"\caption{{{escape(section.title)}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}",
+            *(rf"\par\smallskip {escape(note)}" for note in section.notes),
+            r"\end{table}",
+        ]
+    )
+
+
+def _figure_columns(section: Section) -> int:
+    return len(section.header) - section.text_columns
+
+
+def _lines(lines: Sequence[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,103 @@
+"""The table that a report leads with: the worst case at each level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from advkey.attacks.levels import LEVELS
+from advkey.reporting import wording
+from advkey.reporting.metrics import SAME_MODEL, SETTING, WORST, Row, grouped
+from advkey.reporting.subjects import CLEAN
+from advkey.reporting.text import Cell
+
+LEVEL_HEADER: list[Cell] = [
+    ("clean", "accuracy"),
+    ("clean", "rejected"),
+    *(("knows", level) for level in LEVELS),
+]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table in no particular format. Its text is not yet escaped."""
+
+    title: str
+    header: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+    text_columns: int = 1
+
+
+def where(rows: Sequence[Row], **values: object) -> list[Row]:
+    return [row for row in rows if all(row[field] == value for field, value in values.items())]
+
+
+def leading_audits(rows: Sequence[Row]) -> list[list[Row]]:
+    """The worst cases, a group a setting. Unbounded ones lead only where there is no other."""
+    worst = where(rows, attack=WORST)
+    bounded = {row["dataset_digest"] for row in worst if row["eps"] is not None}
+    leading = [r for r in worst if r["eps"] is not None or r["dataset_digest"] not in bounded]
+    return sorted(grouped(leading, *SETTING), key=lambda audit: not audit[0]["comparable"])
+
+
+def overview(rows: Sequence[Row]) -> list[Section]:
+    """A table a setting. A model that none would list joins the first one on its data."""
+    clean = where(rows, attack=CLEAN)
+    audits = leading_audits(rows)
+    audited = {row["name"] for audit in audits for row in audit}
+    for row in clean:
+        if row["name"] not in audited:
+            on_its_data = (a for a in audits if a[0]["dataset_digest"] == row["dataset_digest"])
+            if audit := next(on_its_data, None):
+                audit.append(row)
+            else:
+                audits.append([row])
+    return [_section(audit, clean, explain=audit is audits[0]) for audit in audits]
+
+
+def level_cells(clean: Sequence[Row], worst: Sequence[Row]) -> list[Cell]:
+    return [
+        wording.figure(clean, "accuracy"),
+        wording.figure(clean, "rejected"),
+        *(wording.error(where(worst, knows=level)) for level in LEVELS),
+    ]
+
+
+def caveats(rows: Sequence[Row]) -> list[str]:
+    """The notes that explain the marks on these rows."""
+    notes = [
+        f"{wording.UNRELIABLE} Unreliable: {row['name']} failed the self-check {failure}"
+        for row in rows
+        for failure in row["failed_checks"]
+    ]
+    if any(row["partial"] for row in rows):
+        notes.append(f"{wording.PARTIAL} Partial suite: the full audit may find more.")
+    if any(row["repeats"] > 1 for row in rows):
+        notes.append("± Mean and sample deviation over runs that differ only in seed or key.")
+    if differences := dict.fromkeys(what for row in rows for what in row["differs_in"]):
+        notes.append(f"Not comparable with the first table: other {', '.join(differences)}.")
+    return list(dict.fromkeys(notes))
+
+
+def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
+    lines = []
+    for own in grouped(audit, *SAME_MODEL):
+        models = {row["model"] for row in own}
+        own_clean = [row for row in where(clean, name=own[0]["name"]) if row["model"] in models]
+        count = f" ({len(models)} runs)" if len(models) > 1 else ""
+        lines.append([own[0]["name"] + count, *level_cells(own_clean, own)])
+
+    notes = []
+    tries = [
+        f"{level} {max(row['tries'] for row in at_level):,}"
+        for level in LEVELS
+        if (at_level := where(audit, knows=level))
+    ]
+    if tries and explain:
+        notes.append(
+            "Error is the share of images with a wrong answer accepted, by what the attacker "
+            "knows. Its 95% interval is in brackets."
+        )
+    if tries:
+        notes.append(f"Most tries on one image: {', '.join(tries)}.")
+    title = f"Worst-case error: {wording.setting(audit[0])}"
+    return Section(title, ["model", *LEVEL_HEADER], lines, notes + caveats(audit))

@@ -1,0 +1,124 @@
+"""Gather what all the evaluations say about each model."""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from advkey.attacks.levels import LEVELS
+from advkey.reporting.evaluation import Evaluation
+from advkey.reporting.tally import Tally, per_image
+
+CLEAN = "none"
+
+
+class Threat(NamedTuple):
+    """What attacks must share for one worst case to take them in."""
+
+    norm: str
+    eps: float | None
+    samples: int
+
+
+@dataclass(frozen=True)
+class Run:
+    attack: str
+    knows: str
+    threat: Threat
+    probe: list[int] | None
+    partial: bool
+    tally: Tally
+
+    @cached_property
+    def unbiased(self) -> Tally:
+        """Beyond its probe, a run in a cascade saw only the images that others failed on."""
+        return self.tally if self.probe is None else self.tally.only(self.probe)
+
+
+@dataclass(eq=False)
+class Subject:
+    """One model with one number of members."""
+
+    about: dict[str, Any]
+    unattacked: dict[str, Tally] = field(default_factory=dict)
+    runs: dict[Hashable, Run] = field(default_factory=dict)
+    findings: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def clean(self) -> Tally:
+        return self.unattacked[CLEAN]
+
+    def runs_at(self, threat: Threat, knows: str) -> list[Run]:
+        return [run for run in self.runs.values() if (run.threat, run.knows) == (threat, knows)]
+
+    def is_partial(self, threat: Threat, knows: str) -> bool:
+        return all(run.partial for run in self.runs_at(threat, knows))
+
+    def failed_checks(self, threat: Threat, knows: str) -> list[str]:
+        """A finding that names no norm or no ε casts doubt on all of them."""
+        failures = (
+            f"{finding['check']}: {finding['detail']}"
+            for finding in self.findings
+            if not finding["passed"]
+            and knows in finding["knows"]
+            and finding["norm"] in (None, threat.norm)
+            and _budget(finding["eps"]) in (None, threat.eps)
+        )
+        return list(dict.fromkeys(failures))
+
+    @cached_property
+    def worst_cases(self) -> dict[tuple[Threat, str], Tally]:
+        """For each threat and audited level, every try at that level or a lower one."""
+        cases = {}
+        for threat in dict.fromkeys(run.threat for run in self.runs.values()):
+            attacked = [run.tally.sample for run in self.runs.values() if run.threat == threat]
+            clean = self.clean.only(np.concatenate(attacked))
+            # An attacker can always submit the image as it is, but that is not a try.
+            worst = replace(
+                clean,
+                tries=np.zeros_like(clean.tries),
+                winning_l2=np.where(clean.fooled, 0.0, np.inf),
+            )
+            for knows in LEVELS:
+                if runs := self.runs_at(threat, knows):
+                    worst = cases[threat, knows] = per_image(worst, *(run.tally for run in runs))
+        return cases
+
+
+def gather(evaluations: Iterable[Evaluation]) -> list[Subject]:
+    subjects: dict[tuple[str, int], Subject] = {}
+    for evaluation in evaluations:
+        about = evaluation.about
+        _add(subjects.setdefault((about["model"], about["members"]), Subject(about)), evaluation)
+    return list(subjects.values())
+
+
+def _add(subject: Subject, evaluation: Evaluation) -> None:
+    rows = evaluation.rows
+    answers = Tally.of_rows(rows)
+    run_index = rows["run"].to_numpy()
+    for name in dict.fromkeys([CLEAN, *rows["attack"][run_index < 0].unique()]):
+        if name not in subject.unattacked:
+            subject.unattacked[name] = per_image(answers[(rows["attack"] == name).to_numpy(bool)])
+
+    evidence = [
+        rows[name].to_numpy() for name in ("sample", "target", "prediction", "margin", "l2")
+    ]
+    for index, facts in enumerate(evaluation.about["runs"]):
+        own = np.flatnonzero(run_index == index)
+        threat = Threat(facts["norm"], _budget(facts["eps"]), facts["samples"])
+        attack, knows = facts["attack"], facts["knows"]
+        # The same run can arrive in several files, and must not count as more tries.
+        identity = (attack, knows, threat, *(column[own].tobytes() for column in evidence))
+        if identity not in subject.runs or subject.runs[identity].partial:
+            subject.runs[identity] = Run(
+                attack, knows, threat, facts["probe"], facts["partial"], per_image(answers[own])
+            )
+    subject.findings += evaluation.about["findings"]
+
+
+def _budget(eps: float | None) -> float | None:
+    return None if eps is None or math.isinf(eps) else float(eps)

@@ -1,0 +1,99 @@
+"""How figures, models and settings are written, the same in every format."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from advkey.reporting.metrics import SAME_MODEL, Row, grouped, spread
+from advkey.reporting.text import Cell
+
+UNDEFINED = "–"
+UNRELIABLE = "!"
+PARTIAL = "*"
+AT_LEAST = "≥"
+NORMS = {"linf": "L∞", "l2": "L2", "l0": "L0"}
+
+
+def percent(rate: float) -> str:
+    """One decimal, and more near the ends, where a rare event must not round to never."""
+    distance = min(rate, 1 - rate)
+    decimals = max(2, math.floor(-math.log10(distance)) - 1) if 1e-9 < distance < 0.0095 else 1
+    return f"{rate:.{decimals}%}"
+
+
+def length(value: float) -> str:
+    return f"{value:.2f}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"
+
+
+def marks(rows: Sequence[Row]) -> str:
+    unreliable = not all(row["reliable"] for row in rows)
+    return UNRELIABLE * unreliable + PARTIAL * any(row["partial"] for row in rows)
+
+
+def figure(
+    repeats: Sequence[Row], field: str, show: Callable[[float], str] = percent, prefix: str = ""
+) -> tuple[str, ...]:
+    """A figure, or its mean ± deviation over rows that differ only in seed or key."""
+    mean, deviation = spread(repeats, field)
+    # Leaving out the repeats where it is undefined would bias the mean.
+    if mean is None or any(row[field] is None for row in repeats):
+        return (UNDEFINED,)
+    if deviation is None:
+        return (prefix + show(mean),)
+    return prefix + show(mean), f"± {show(deviation).strip('+%')}"
+
+
+def error(repeats: Sequence[Row]) -> Cell:
+    """The error with its marks, and its interval unless there is a deviation to show."""
+    if not repeats:
+        return "not", "audited"
+    shown = figure(repeats, "error", prefix=marks(repeats))
+    if len(repeats) > 1:
+        return shown
+    low, high = repeats[0]["error_low"], repeats[0]["error_high"]
+    return *shown, f"({_bound(low, math.floor)}–{_bound(high, math.ceil)})"
+
+
+def epsilon(norm: str, eps: float) -> str:
+    return f"{round(eps * 255)}/255" if norm == "linf" else f"{eps:g}"
+
+
+def setting(row: Row) -> str:
+    if row["knows"] is None:
+        return f"{row['dataset']}"
+    budget = "unbounded" if row["eps"] is None else f"ε = {epsilon(row['norm'], row['eps'])}"
+    return f"{row['dataset']}, {NORMS[row['norm']]} {budget}, {row['run_samples']:,} images"
+
+
+def describe(row: Row, members: bool = True) -> str:
+    count = f" ×{row['members']}" if members and row["members"] > 1 else ""
+    return f"{row['defense']}{count}{' unkeyed' if row['unkeyed'] else ''}"
+
+
+def named(rows: Sequence[Row]) -> list[Row]:
+    """Give each row a `name` for its model, as short as will tell it from the others."""
+    names = {}
+    models = [group[0] for group in grouped(rows, *SAME_MODEL)]
+    for model in models:
+        alike = [other for other in models if describe(other) == describe(model)]
+        name = describe(model)
+        if len(alike) > 1:
+            fields = ("dataset", "network")
+            telling = (f for f in fields if len({other[f] for other in alike}) == len(alike))
+            name += f" {model[next(telling, 'model')]}"
+        names[model["setup"], model["members"]] = name
+    return [row | {"name": names[row["setup"], row["members"]]} for row in rows]
+
+
+def single_name(row: Row) -> str:
+    """The name of one model among its repeats."""
+    return f"{row['name']}" + (f" {row['model']}" if row["repeats"] > 1 else "")
+
+
+def _bound(rate: float, outwards: Callable[[float], int]) -> str:
+    """Two digits, so that five levels fit in 80 columns; rounded so as never to narrow."""
+    scale = 1 if rate >= 0.1 else 10 if rate >= 0.001 else 100
+    return f"{outwards(round(100 * rate * scale, 9)) / scale:g}"
