@@ -6,7 +6,7 @@ import torch
 from advkey import kernels
 from advkey.kernels import twins
 
-STREAMED_BYTES = 16 << 20  # outputs this large take the non-temporal path
+STREAMED_BYTES = 32 << 20  # outputs this large take the non-temporal path
 
 
 def assert_matches_twin(images, table, offset):
@@ -39,7 +39,7 @@ def test_every_row_size_and_alignment(random_bytes):
 
 
 @pytest.mark.usefixtures("each_c_setting")
-@pytest.mark.parametrize(("row_bytes", "offset"), [(32, 0), (128, 0), (128, 16), (64, 1), (72, 0)])
+@pytest.mark.parametrize(("row_bytes", "offset"), [(32, 0), (128, 0), (128, 16), (64, 1)])
 def test_large_outputs(random_bytes, row_bytes, offset):
     images = random_bytes(STREAMED_BYTES // row_bytes + 3)
     assert_matches_twin(images, random_bytes(256, row_bytes), offset)

@@ -4,7 +4,7 @@
 enum {
     TASK_PIXELS = 4096,
     THREADED_BYTES = 256 << 10, /* below this, waking a thread costs more than it saves */
-    STREAMED_BYTES = 16 << 20,  /* from here on the output would not stay in the cache anyway */
+    STREAMED_BYTES = 32 << 20,  /* from here on the output would not stay in the cache anyway */
 };
 
 typedef struct {
@@ -70,5 +70,6 @@ bool expand(Expansion expansion, Resources resources)
         plan.level = widest_dividing(expansion.row_bytes, resources.level);
     if (bytes < THREADED_BYTES)
         resources.threads = 1;
+    prefer_huge_pages(expansion.out, bytes);
     return run_tasks(expand_part, &plan, divide_up(expansion.count, TASK_PIXELS), resources);
 }

@@ -87,6 +87,7 @@ bool folded_conv(Convolution conv, Resources resources)
     const size_t pixels = conv.count * conv.y.out_size * conv.x.out_size;
     if (times(pixels, tap_count * divide_up(conv.channels, plan.level->lanes)) < THREADED_LOADS)
         resources.threads = 1;
+    prefer_huge_pages(conv.out, pixels * conv.channels * sizeof(float));
 
     size_t *taps = calloc(tap_count, sizeof *taps);
     float *bias = calloc(conv.channels + MAX_LANES, sizeof *bias);

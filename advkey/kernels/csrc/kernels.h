@@ -68,6 +68,8 @@ typedef struct {
     bool share_openmp;
 } Resources;
 
+void prefer_huge_pages(void *start, size_t bytes);
+
 /* A task runs without the GIL, and returns false if it ran out of memory. */
 typedef bool (*Task)(const void *context, size_t index);
 
