@@ -63,7 +63,7 @@ def _by_knowledge(audit: Sequence[Row]) -> Chart:
     ]
     return Chart(
         f"Error by the attacker's knowledge: {wording.setting(audit[0])}",
-        f"{ERROR_CAPTION} A place with no whisker was not audited.",
+        ERROR_CAPTION,
         "what the attacker knows",
         series,
         dict(enumerate(LEVELS)),

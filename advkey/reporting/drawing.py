@@ -1,6 +1,7 @@
 """Draw a chart as SVG."""
 
 import io
+import warnings
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -19,7 +20,8 @@ GROUP_WIDTH = 0.8
 
 
 def svg(chart: Chart) -> bytes:
-    with matplotlib.rc_context():
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(
             {
@@ -67,13 +69,16 @@ def _plot(axes: Axes, chart: Chart, index: int, series: Series) -> Line2D:
 
     for x, point in zip(xs, series.points, strict=True):
         if not chart.bars:
-            marker, fill = ("^", "white") if point.lower_bound else ("o", colour)
-            axes.plot(x, point.y, marker, color=colour, markerfacecolor=fill, zorder=3)
+            marker, fill, layer = ("^", "white", 3) if point.lower_bound else ("o", colour, 4)
+            axes.plot(x, point.y, marker, color=colour, markerfacecolor=fill, zorder=layer)
         low, high = point.y - point.reach[0], point.y + point.reach[1]
         axes.plot([x, x], [low, high], color=INK if chart.bars else colour, linewidth=1)
         axes.text(x, min(high, 1) + 0.01, point.marks, color=INK, ha="center")
 
     if chart.bars:
+        # A missing bar would look like no error.
+        for gap in sorted(set(chart.ticks or ()) - {point.x for point in series.points}):
+            axes.text(gap + shift, 0.01, "not audited", c=colour, ha="center", rotation=90, size=7)
         opacity = 1 / (1 + cycle)
         axes.bar(xs, ys, 0.9 * width, color=colour, alpha=opacity)
         return Line2D([], [], color=colour, alpha=opacity, linewidth=6)

@@ -15,7 +15,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 def share(mask: Array) -> float | None:
-    return ratio(np.count_nonzero(mask), len(mask))
+    return ratio(int(np.count_nonzero(mask)), len(mask))
 
 
 def wilson(hits: int, trials: int) -> tuple[float, float] | tuple[None, None]:

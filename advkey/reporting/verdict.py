@@ -37,7 +37,10 @@ def verdicts(rows: Sequence[Row]) -> list[Verdict]:
         if worst := next(filter(None, (where(audit, name=name) for audit in audits)), None):
             found.append(_audited(worst))
         else:
-            sentences = ["No attack was evaluated.", _clean_sentence(clean, "accuracy", "rejected")]
+            sentences = [
+                "No bounded attack was evaluated.",
+                _clean_sentence(clean, "accuracy", "rejected"),
+            ]
             found.append(Verdict(name, wording.setting(clean[0]), "not audited", sentences, []))
     return found
 
