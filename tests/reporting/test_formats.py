@@ -1,0 +1,135 @@
+import base64
+import csv
+import json
+import re
+
+import pytest
+
+from advkey.attacks.levels import LEVELS
+from advkey.errors import AdvkeyError
+from advkey.reporting.formats import render
+from advkey.reporting.wording import percent
+
+DOCUMENTS = ("table", "markdown", "latex", "html")
+
+
+def test_the_leading_table(evaluation):
+    runs = [{"answers": "cwcr", "knows": "scheme", "partial": True}, {"answers": "w.wc"}]
+    lines = render([evaluation("cccr", *runs, members=1)], "table", details=False).splitlines()
+    assert lines[0] == "Worst-case error: pets, L∞ ε = 76/255, 4 images"
+    assert " ".join(lines[5].split()) == "pseudorandom 75.0% 25.0% not *25.0% not not 75.0%"
+    assert " ".join(lines[6].split()) == "audited (4.5–70) audited audited (30–96)"
+    assert lines[-1].startswith("* Partial suite")
+    assert sum(line.startswith("---") for line in lines) == 1
+
+
+def test_five_wide_levels_fit_in_80_columns(evaluation, twin):
+    runs = [{"answers": "w" * 7 + "c" * 193, "knows": level, "partial": True} for level in LEVELS]
+    pair = [evaluation("c" * 200, *runs, jpeg="cr"), twin("c" * 200, *runs)]
+    report = render(pair, "table", by_class=True)
+    assert max(map(len, report.splitlines())) <= 80
+    assert report.splitlines()[5].startswith("pseudorandom ")
+    assert "By class" in report
+    assert "\x1b" not in report
+    assert "\x1b[1m" in render(pair, "table", colour=True)
+
+
+@pytest.mark.parametrize("format", DOCUMENTS)
+def test_documents_carry_the_figures_and_their_marks(evaluation, finding, format):
+    report = render([evaluation("c" * 8, {"answers": "wwwccccr"}, findings=[finding])], format)
+    assert "!37.5" in report
+    assert "They vanish." in report
+
+
+@pytest.mark.parametrize("format", DOCUMENTS)
+def test_a_model_with_no_attack_is_not_audited(evaluation, format):
+    report = render([evaluation("ccrr")], format, by_class=True)
+    assert "audited" in report
+    assert "50.0" in report
+
+
+def test_csv_holds_what_json_holds(evaluation, twin, finding):
+    pair = [
+        evaluation("ccr", {"answers": "wwc"}, findings=[finding]),
+        twin("ccc", {"answers": "wcc"}),
+    ]
+    table = csv.DictReader(render(pair, "csv").splitlines())
+    for cells, row in zip(table, json.loads(render(pair, "json")), strict=True):
+        assert list(cells) == list(row)
+        for field, value in row.items():
+            cell = cells[field] if isinstance(value, str) else json.loads(cells[field] or "null")
+            assert cell == (None if value == [] else value)
+
+
+def test_seeds_are_shown_as_mean_and_deviation(evaluation):
+    first = evaluation("cccc", {"answers": "wccc"})
+    second = evaluation("cccc", {"answers": "wwwc"}, model="m2", seed=1)
+    report = render([first, second], "markdown", details=False)
+    assert "| pseudorandom ×3 (2 runs) | 100.0% ± 0.0 |" in report
+    assert "| 50.0% ± 35.4 |" in report
+
+
+def test_models_with_one_description_are_told_apart(evaluation):
+    other = evaluation("cc", model="m2", setup="s2", network="resnet")
+    report = render([evaluation("cc"), other], "markdown", details=False)
+    assert re.findall(r"pseudorandom ×3 (\w+)", report) == ["lenet", "resnet"]
+
+
+def test_another_budget_gets_its_own_flagged_table(evaluation):
+    runs = [{"answers": "wc", "eps": eps} for eps in (None, 76 / 255, 8 / 255)]
+    report = render([evaluation("cc", *runs)], "table", details=False)
+    assert re.findall(r"Worst-case error: pets, (.*),", report) == ["L∞ ε = 76/255", "L∞ ε = 8/255"]
+    assert report.endswith("Not comparable with the first table: other ε.\n")
+
+
+@pytest.mark.parametrize(
+    ("format", "name", "shown"),
+    [
+        ("table", "\x1b[2J", r"\x1b[2J"),
+        ("markdown", "a|[b](http://c)<i>", r"a\|\[b\](http\://c)\<i\>"),
+        ("latex", r"\input{x}_5%&", r"\textbackslash{}input\{x\}\_5\%\&"),
+        ("html", "<script>$\\x$猫\x1b", r"&lt;script&gt;$\x$猫\x1b"),
+    ],
+)
+def test_names_stay_text(evaluation, format, name, shown):
+    run = {"answers": "wc", "attack": name}
+    odd = evaluation("cc", run, defense=name, dataset=name, classes=[name, "dog"])
+    report = render([odd], format, by_class=True)
+    assert shown in report
+    assert name not in report
+
+
+def test_latex_needs_no_unicode(evaluation, twin):
+    pair = [evaluation("cr", {"answers": "wx"}), twin("cc", {"answers": "wc"})]
+    report = render(pair, "latex")
+    assert report.isascii()
+    assert r"\toprule" in report
+
+
+def test_the_page_is_self_contained_and_plots_what_varies(evaluation):
+    sweep = evaluation("cc", {"answers": "ww"}, {"answers": "wc", "eps": 8 / 255}, lowest_margin=0)
+    page = render([sweep, evaluation("cc", {"answers": "ww"}, members=1)], "html")
+    assert page.index("Verdict") < page.index("<table>")
+    assert set(re.findall(r'alt="([^:]*):', page)) == {
+        "Error by the attacker&#39;s knowledge",
+        "Error against ε",
+        "Error against members",
+        "Accuracy against error",
+    }
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert all(source.startswith("data:image/svg+xml;base64,") for source in sources)
+    assert b"not audited" in base64.b64decode(sources[0].partition(",")[2])
+    assert "against ε" not in render([evaluation("cc", {"answers": "ww"})], "html")
+
+
+@pytest.mark.parametrize(
+    ("rate", "shown"),
+    [(0, "0.0%"), (0.001, "0.10%"), (0.00003, "0.003%"), (0.9998, "99.98%"), (1, "100.0%")],
+)
+def test_a_rare_event_does_not_round_to_never(rate, shown):
+    assert percent(rate) == shown
+
+
+def test_an_unknown_format_names_the_nearest():
+    with pytest.raises(AdvkeyError, match="Did you mean 'latex'"):
+        render([], "latx")
