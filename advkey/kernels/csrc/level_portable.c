@@ -1,25 +1,32 @@
-/* Plain C for any CPU, in a form that compilers turn into 128-bit vectors such as NEON. */
+/* For any CPU. Compilers turn this into 128-bit vectors where there are some, such as NEON. */
 #include "kernels.h"
 
 #define LANES 4
 #define TARGET
 
+#if defined(__GNUC__) || defined(__clang__)
+/* Spelled out, because clang for Arm would split the struct below into scalars. */
+typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
+
+static inline Vector add(Vector a, Vector b) { return a + b; }
+#else
 typedef struct {
     float lane[LANES];
 } Vector;
-
-static inline Vector load(const void *from)
-{
-    Vector v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
 
 static inline Vector add(Vector a, Vector b)
 {
     for (int i = 0; i < LANES; i++)
         a.lane[i] += b.lane[i];
     return a;
+}
+#endif
+
+static inline Vector load(const void *from)
+{
+    Vector v;
+    memcpy(&v, from, sizeof v);
+    return v;
 }
 
 static inline void store(void *to, Vector v) { memcpy(to, &v, sizeof v); }
