@@ -1,0 +1,3 @@
+from advkey.cli import main
+
+main()

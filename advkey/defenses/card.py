@@ -1,0 +1,70 @@
+"""What a model's manifest says of it, readable without torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from advkey.data.profiles import Profile, profile_for
+from advkey.defenses.design import Design
+from advkey.errors import AdvkeyError
+from advkey.plugins import require_trust, source_digests
+from advkey.store.artifact import Artifact, StrPath
+from advkey.store.keyfile import KeyLike, find_key
+
+
+@dataclass(frozen=True)
+class DataCard:
+    """The facts about a dataset that every later artifact repeats."""
+
+    name: str
+    classes: list[str]
+    shape: tuple[int, int, int]
+    profile: Profile
+
+    @classmethod
+    def of(cls, artifact: Artifact) -> "DataCard":
+        facts = artifact.details["data"]
+        channels, height, width = facts["shape"]
+        shape = (channels, height, width)
+        return cls(facts["name"], facts["classes"], shape, profile_for(facts["profile"], shape))
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    artifact: Artifact
+    design: Design
+    data: DataCard
+
+    @classmethod
+    def open(cls, path: StrPath, trust_code: bool) -> "ModelCard":
+        artifact = Artifact.open(path, "model")
+        card = cls(artifact, Design(**artifact.settings["design"]), DataCard.of(artifact))
+        require_trust(card.code_names, trust_code)
+        return card
+
+    @property
+    def schedule(self) -> dict[str, Any]:
+        return dict(self.artifact.settings["schedule"])
+
+    @property
+    def code_names(self) -> list[str]:
+        return [self.schedule["arch"], *self.design.transform_names]
+
+    @property
+    def code_digests(self) -> dict[str, str]:
+        return source_digests(self.code_names)
+
+    @property
+    def label(self) -> str:
+        return f"{self.data.name}-{self.design.label}"
+
+    def member_count(self, asked: int | None) -> int:
+        if asked is not None and not 1 <= asked <= self.design.members:
+            raise AdvkeyError(f"--members must be from 1 to {self.design.members} for this model.")
+        return asked or self.design.members
+
+    def subkeys(self, key: KeyLike) -> list[bytes]:
+        """Each member's sub-key. A model with no transform needs no key."""
+        if not self.design.has_transform:
+            return [b""] * self.design.members
+        found = find_key(key, self.artifact.manifest.key_fingerprint)
+        return self.design.subkeys(found, self.artifact.settings["context"], "transform")

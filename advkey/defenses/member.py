@@ -1,0 +1,47 @@
+"""One member of an ensemble: keyed transform → network → a score for each bit or class."""
+
+import torch
+from torch import Tensor, nn
+
+from advkey.networks.network import Blueprint, Network
+from advkey.transforms.base import Shape, Transform
+from advkey.transforms.injection import Injection, look_up
+
+
+class Member(nn.Module):
+    def __init__(self, transform: Transform, blueprint: Blueprint, codebook: Tensor) -> None:
+        super().__init__()
+        self.transform = transform
+        self.codebook = nn.Buffer(codebook)  # classes × outputs; the identity for one-hot labels
+        channels, height, width = transform(torch.zeros(1, *transform.shape)).shape[1:]
+        self.input_shape: Shape = (channels, height, width)
+        digest_size = None if self.table is None else self.table.shape[1]
+        self.network: Network = blueprint.build(self.input_shape, codebook.shape[1], digest_size)
+
+    @property
+    def table(self) -> Tensor | None:
+        """The injection's 256 digests, or None for any other transform."""
+        return self.transform.table if isinstance(self.transform, Injection) else None
+
+    def rows(self) -> Tensor | None:
+        """The table after the network's per-pixel layers, which is far less work than pixels."""
+        if self.table is None:
+            return None
+        with torch.autocast(self.table.device.type, enabled=False):
+            column: Tensor = self.network.front(self.table.T[None, :, :, None] / 255)
+        return column[0, :, :, 0].T.contiguous()
+
+    def features(self, images: Tensor, noise: float = 0.0) -> Tensor:
+        """Byte images as the network's body sees them; `noise` is added after the transform."""
+        if not noise and (rows := self.rows()) is not None:
+            return look_up(rows, images)
+        with torch.autocast(images.device.type, enabled=False):
+            transformed = self.transform(images / 255)
+        if noise:
+            transformed = transformed.add(torch.randn_like(transformed), alpha=noise)
+        features: Tensor = self.network.front(transformed)
+        return features.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor, noise: float = 0.0) -> Tensor:
+        logits: Tensor = self.network.body(self.features(images, noise))
+        return logits

@@ -1,0 +1,98 @@
+"""A trained model, as users load and call it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from os import PathLike
+from typing import Any, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor
+
+from advkey.data.images import prepare
+from advkey.defenses.card import ModelCard
+from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.member import Member
+from advkey.defenses.rules import REJECTED, build_rule
+from advkey.defenses.scorer import Scorer
+from advkey.devices import choose_device
+from advkey.errors import AdvkeyError
+from advkey.networks.network import Blueprint
+from advkey.store.artifact import StrPath, section
+from advkey.store.keyfile import KeyLike
+from advkey.transforms.base import build_transform
+
+ImageLike = StrPath | bytes | Image
+
+
+class Model:
+    def __init__(self, card: ModelCard, subkeys: Sequence[bytes], device: torch.device) -> None:
+        """Load as many members as there are `subkeys`."""
+        self.classes, self.shape = card.data.classes, card.data.shape
+        tensors = card.artifact.tensors()
+        blueprint = Blueprint(card.schedule["arch"], card.schedule["decoder"])
+        self.members: list[Member] = []
+        for index, subkey in enumerate(subkeys):
+            transform = build_transform(card.design.transform_of(index), subkey, self.shape)
+            member = Member(transform, blueprint, tensors[f"codebook.{index}"])
+            try:
+                member.network.load_state_dict(section(tensors, f"network.{index}."))
+            except RuntimeError as error:
+                raise AdvkeyError(
+                    f"The weights in {card.artifact.path} do not fit '{blueprint.arch}'. "
+                    "If its code has changed since training, restore it or train again."
+                ) from error
+            self.members.append(member.eval().to(device))
+
+        count = len(self.members)
+        codebooks = torch.stack([member.codebook for member in self.members])
+        weights = tensors.get(f"log_weights.{count}")
+        rule = build_rule(card.design.rule, codebooks, weights)
+        rule.threshold = card.artifact.details["thresholds"][count - 1]
+        self.ensemble = Ensemble([Scorer.of(member) for member in self.members], rule)
+
+    @overload
+    def predict(self, images: Tensor) -> Tensor: ...
+
+    @overload
+    def predict(self, images: NDArray[np.uint8]) -> NDArray[np.int64]: ...
+
+    def predict(self, images: Tensor | NDArray[np.uint8]) -> Tensor | NDArray[np.int64]:
+        """Class indices, or REJECTED, for uint8 N×C×H×W images, in the same kind of array."""
+        if not isinstance(images, Tensor):
+            return self.predict(torch.from_numpy(np.array(images, order="C"))).numpy()
+        if images.dtype != torch.uint8 or images.shape[1:] != self.shape:
+            raise AdvkeyError(
+                f"predict takes uint8 images of shape (N, {str(self.shape)[1:]}, not "
+                f"{images.dtype} of shape {tuple(images.shape)}. classify() prepares image files."
+            )
+        return self.ensemble.predict(images).to(images.device)
+
+    def classify(self, files: Iterable[ImageLike] | ImageLike) -> list[str | None]:
+        """Class names, None where rejected, for paths, encoded bytes or PIL images."""
+        pending = iter([files] if isinstance(files, str | PathLike | bytes | Image) else files)
+        predictions: list[int] = []
+        while batch := [prepare(file, self.shape) for file in islice(pending, 256)]:
+            predictions += self.predict(np.stack(batch)).tolist()
+        return [None if index == REJECTED else self.classes[index] for index in predictions]
+
+    def as_art(self) -> Any:
+        """An ART classifier on 0–1 floats, with one more class, the last, for "rejected"."""
+        from advkey.defenses.art_view import art_classifier
+
+        return art_classifier(self.ensemble, self.shape)
+
+
+def load(
+    path: StrPath,
+    key: KeyLike = None,
+    *,
+    device: str | None = None,
+    members: int | None = None,
+    trust_code: bool = False,
+) -> Model:
+    """Open a model. `key` is a key file's path, the key's bytes, or None for the default key."""
+    card = ModelCard.open(path, trust_code)
+    return Model(card, card.subkeys(key)[: card.member_count(members)], choose_device(device))

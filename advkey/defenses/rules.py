@@ -1,0 +1,133 @@
+"""Rules turn the members' scores (members × images × outputs) into a class or a rejection."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from advkey.defenses.design import Spec
+
+REJECTED = -1
+CUT_OFF = math.log(9)  # the logit at which a sigmoid reads 0.9
+
+
+class Decision(NamedTuple):
+    nearest: Tensor  # the answer, if it is accepted
+    margin: Tensor  # accepted when this is at least 0
+
+    @property
+    def prediction(self) -> Tensor:
+        return torch.where(self.margin >= 0, self.nearest, REJECTED)
+
+
+class Rule(ABC):
+    classes: int
+    lowest_threshold: float  # below this, the rule would stop being itself
+    threshold = 0.0
+    any_member_can_reject = False
+
+    @abstractmethod
+    def decide(self, logits: Tensor) -> Decision: ...
+
+    @abstractmethod
+    def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """A smooth score for attacks: it rises as each image nears acceptance as its target."""
+
+    @abstractmethod
+    def class_scores(self, logits: Tensor) -> Tensor:
+        """Images × classes, differentiable: how well each class fits."""
+
+    def calibrate(self, logits: Tensor, reject_rate: float) -> float:
+        """The threshold that rejects about `reject_rate` of these clean images, and no more."""
+        margins = (self.decide(logits).margin + self.threshold).sort().values
+        kept = margins[int(reject_rate * len(margins))].item()
+        return max(kept - 1e-5, self.lowest_threshold)  # the slack keeps that image accepted
+
+
+class DistanceRule(Rule):
+    """Zhu's: round each bit to 0, ½ or 1; every member must be within τ of one class's code."""
+
+    lowest_threshold = -CUT_OFF
+
+    def __init__(self, codebooks: Tensor, tau: float, ties: str) -> None:
+        self.signs = codebooks.float() * 2 - 1  # members × classes × bits
+        self.classes, bits = codebooks.shape[1:]
+        self.tau, self.ties = tau, ties
+        # A bit costs ½ if it is short of its own cut-off, and ½ more if it is past the other.
+        self._halves_allowed = min(int(2 * tau), 2 * bits - 1)
+        self.any_member_can_reject = tau < 0.5
+
+    def decide(self, logits: Tensor) -> Decision:
+        nearest = self.class_scores(logits).argmax(1)
+        vetoed = torch.zeros_like(nearest, dtype=torch.bool)
+        if self.tau >= 0.5:  # now several codes can be within τ, and the nearest must win
+            agreement = (logits.sign() * (logits.abs() > CUT_OFF)) @ self.signs.mT
+            best, choices = agreement.max(2)
+            vetoed = (choices != choices[0]).any(0)
+            if self.ties == "reject":
+                vetoed |= ((agreement == best[..., None]).sum(2) > 1).any(0)
+            nearest = torch.where(vetoed, nearest, choices[0])
+        aligned = self._aligned(logits, nearest)
+        slack = torch.cat([aligned - CUT_OFF, aligned + CUT_OFF], 2)
+        margin = slack.kthvalue(self._halves_allowed + 1, 2).values.amin(0) - self.threshold
+        return Decision(nearest, margin.masked_fill(vetoed, -math.inf))
+
+    def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
+        shortfall = CUT_OFF + self.threshold - self._aligned(logits, targets)
+        return -F.softplus(shortfall).sum((0, 2))
+
+    def class_scores(self, logits: Tensor) -> Tensor:
+        return (logits @ self.signs[: len(logits)].mT).mean(0) / 2
+
+    def _aligned(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """Logits signed so that positive means "as in this class's code"."""
+        return logits * self.signs[: len(logits), classes]
+
+
+class SumRule(Rule):
+    """Taran's: add the soft outputs. The margin is the log-odds of the best over the second."""
+
+    lowest_threshold = 0.0
+
+    def __init__(self, log_weights: Tensor) -> None:
+        self.log_weights = log_weights  # members × classes; all zero for the plain sum
+        self.classes = log_weights.shape[1]
+
+    def decide(self, logits: Tensor) -> Decision:
+        best = self.class_scores(logits).topk(2)
+        return Decision(best.indices[:, 0], best.values[:, 0] - best.values[:, 1] - self.threshold)
+
+    def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
+        # The sum alone goes flat in a member that is sure of itself, so each is pushed as well.
+        members = -F.softplus(-_lead(logits, targets)).mean(0)
+        return _lead(self.class_scores(logits), targets) - self.threshold + members
+
+    def class_scores(self, logits: Tensor) -> Tensor:
+        return (logits.log_softmax(2) + self.log_weights[:, None]).logsumexp(0)
+
+    def learn_weights(self, logits: Tensor, labels: Tensor) -> None:
+        """Weigh each member's vote for each class by how well that fits held-out images."""
+        self.log_weights = torch.zeros_like(self.log_weights, requires_grad=True)
+        optimiser = torch.optim.Adam([self.log_weights], lr=0.05)
+        for _ in range(200):
+            optimiser.zero_grad()
+            prior = self.log_weights.square().sum() / len(labels)
+            (F.cross_entropy(self.class_scores(logits), labels) + prior).backward()
+            optimiser.step()
+        self.log_weights = self.log_weights.detach()
+
+
+def _lead(scores: Tensor, targets: Tensor) -> Tensor:
+    """How far each target's score is ahead of the best other class."""
+    is_target = F.one_hot(targets, scores.shape[-1]).bool()
+    return (scores * is_target).sum(-1) - scores.masked_fill(is_target, -math.inf).amax(-1)
+
+
+def build_rule(spec: Spec, codebooks: Tensor, log_weights: Tensor | None = None) -> Rule:
+    if spec["name"] == "distance":
+        return DistanceRule(codebooks, spec["tau"], spec["ties"])
+    unweighted = torch.zeros(codebooks.shape[:2], device=codebooks.device)
+    return SumRule(unweighted if log_weights is None else log_weights.to(codebooks.device))

@@ -1,0 +1,69 @@
+"""A trained member rearranged for speed, in the one form that inference and attacks share."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from advkey import kernels
+from advkey.defenses.member import Member
+from advkey.networks.surgery import first_convolution, fuse_batch_norms
+from advkey.transforms.injection import look_up
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """byte → row → `stem` → `trunk`. Without a table, a byte's row is its value on 0–1."""
+
+    rows: Tensor
+    stem: nn.Module
+    trunk: nn.Module
+    has_table: bool
+
+    @classmethod
+    def of(cls, member: Member) -> "Scorer":
+        network = copy.deepcopy(member.network).eval().requires_grad_(False)
+        fuse_batch_norms(network)
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with torch.no_grad():
+            rows = member.rows()
+        if rows is None:
+            values = torch.arange(256, device=member.codebook.device)[:, None] / 255
+            trunk = nn.Sequential(network.front, _ChannelsLast(), network.body)
+            return cls(values, member.transform, trunk, has_table=False)
+        stem: nn.Module = nn.Identity()
+        if network.begins_with_convolution:
+            path, stem = first_convolution(network.body)
+            network.body.set_submodule(path, nn.Identity())
+        return cls(rows, stem, network.body, has_table=True)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """Logits for byte images."""
+        if self._folded is None:
+            return self.from_encoding(self.encode(images))
+        stem: Any = self.stem
+        first = kernels.folded_conv(images, self._folded, stem.bias, stem.stride, stem.padding)
+        logits: Tensor = self.trunk(first)
+        return logits
+
+    def encode(self, images: Tensor) -> Tensor:
+        return look_up(self.rows, images) if self.has_table else images / 255
+
+    def from_encoding(self, encoding: Tensor) -> Tensor:
+        """Logits, differentiable in the rows that the bytes stand for."""
+        logits: Tensor = self.trunk(self.stem(encoding))
+        return logits
+
+    @cached_property
+    def _folded(self) -> Tensor | None:
+        if self.has_table and isinstance(self.stem, nn.Conv2d) and self.rows.is_cpu:
+            return kernels.fold(self.rows, self.stem.weight)
+        return None
+
+
+class _ChannelsLast(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features.contiguous(memory_format=torch.channels_last)

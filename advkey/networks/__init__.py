@@ -1,0 +1,11 @@
+"""Architectures. Each is a function from an input shape and an output count to a module."""
+
+NETWORKS = {
+    "fast-small": "advkey.networks.fast:small",
+    "fast-residual": "advkey.networks.fast:residual",
+    "lenet": "advkey.networks.papers:lenet",
+    "zhu-resnet50": "advkey.networks.zoo:zhu_resnet50",
+    "zhu-vgg19": "advkey.networks.zoo:zhu_vgg19",
+    "taran-small": "advkey.networks.papers:taran_small",
+    "taran-large": "advkey.networks.papers:taran_large",
+}

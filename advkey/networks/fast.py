@@ -1,0 +1,75 @@
+"""Our networks, shaped to reach a given accuracy in the least time."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Shape = tuple[int, int, int]
+
+
+def small(shape: Shape, outputs: int) -> nn.Module:
+    """For small greyscale images."""
+    channels, height, width = shape
+    places = -(-height // 8) * -(-width // 8)
+    return nn.Sequential(
+        *_layer(channels, 32, kernel=5, stride=2),
+        *_layer(32, 64, stride=2),
+        *_layer(64, 64),
+        *_layer(64, 96, stride=2),
+        nn.Flatten(),
+        nn.Linear(96 * places, outputs),
+    )
+
+
+def residual(shape: Shape, outputs: int) -> nn.Module:
+    """For colour or larger images: a stem that leaves about 32×32 places, then three stages."""
+    channels, side = shape[0], max(shape[1:])
+    if side <= 48 and channels <= 3:
+        width = 8 * channels
+        stem = [Whitening(channels, width, kernel_size=2, padding=1), nn.ReLU(inplace=True)]
+    else:
+        width, stride = 48, max(1, round(side / 48))
+        stem = _layer(channels, width, kernel=stride + 2 + (stride + 1) % 2, stride=stride)
+    return nn.Sequential(
+        *stem,
+        *_layer(width, 64, pool=True),
+        *_layer(64, 64),
+        *_layer(64, 128, pool=True),
+        _Residual(*_layer(128, 128), *_layer(128, 128)),
+        *_layer(128, 256, pool=True),
+        *_layer(256, 256),
+        nn.AdaptiveMaxPool2d(1),
+        nn.Flatten(),
+        nn.Linear(256, outputs),
+    )
+
+
+class Whitening(nn.Conv2d):
+    """A fixed first layer that decorrelates patches, which saves about half of the epochs."""
+
+    @torch.no_grad()
+    def fit(self, inputs: Tensor) -> None:
+        patches = F.unfold(inputs.float(), self.kernel_size).transpose(1, 2).flatten(0, 1)
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        filters = directions.T / (variances[:, None].clamp(min=0) + 5e-4).sqrt()
+        # Both signs, so that the ReLU after it loses nothing.
+        self.weight.copy_(torch.cat([filters, -filters]).view(self.weight.shape))
+        self.requires_grad_(False)
+
+
+class _Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(*layers)
+
+    def forward(self, features: Tensor) -> Tensor:
+        change: Tensor = self.branch(features)
+        return features + change
+
+
+def _layer(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, pool: bool = False
+) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    pooling = [nn.MaxPool2d(2)] if pool else []
+    return [convolution, *pooling, nn.BatchNorm2d(outputs, momentum=0.2), nn.ReLU(inplace=True)]

@@ -1,0 +1,109 @@
+"""A member's network: layers that see one pixel at a time, then an architecture."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from advkey.errors import AdvkeyError
+from advkey.networks import NETWORKS
+from advkey.plugins import is_user_code, resolve
+
+Shape = tuple[int, int, int]
+
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+class Normalise(nn.Module):
+    def __init__(self, mean: tuple[float, ...] = (0.0,), std: tuple[float, ...] = (1.0,)) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.tensor(mean).view(-1, 1, 1))
+        self.std = nn.Buffer(torch.tensor(std).view(-1, 1, 1))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean) / self.std
+
+
+class Decoder(nn.Module):
+    """Maps each digest to a few numbers. It need only ever run on a table's 256 rows."""
+
+    def __init__(self, digest_size: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(digest_size, 512)
+        self.output = nn.Linear(512, outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        digests = inputs.movedim(1, -1).unflatten(-1, (-1, self.hidden.in_features))
+        decoded: Tensor = self.output(self._features(digests))
+        return decoded.flatten(-2).movedim(-1, 1)
+
+    @torch.no_grad()
+    def fit(self, digests: Tensor, wanted: Tensor) -> None:
+        """Solve for the weights that give `wanted`, and fix them."""
+        features = self._features(digests).double()
+        self.output.weight.copy_((torch.linalg.pinv(features) @ wanted.double()).T)
+        self.output.bias.zero_()
+        self.requires_grad_(False)
+
+    def _features(self, digests: Tensor) -> Tensor:
+        return torch.relu(self.hidden((digests - 0.5) * 12**0.5))  # unit variance
+
+
+class Network(nn.Module):
+    def __init__(self, front: nn.Module, body: nn.Module, *, begins_with_convolution: bool) -> None:
+        super().__init__()
+        self.front, self.body = front, body
+        self.begins_with_convolution = begins_with_convolution
+
+    def forward(self, transformed: Tensor) -> Tensor:
+        logits: Tensor = self.body(self.front(transformed))
+        return logits
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a model file records in order to rebuild its networks."""
+
+    arch: str
+    decoder: str | None  # for digests: "learnt" from the labels, or "fitted" to undo the table
+
+    def build(self, shape: Shape, outputs: int, digest_size: int | None) -> Network:
+        """`shape` is that of the transform's output."""
+        front: nn.Module = self.normaliser(shape[0])
+        if digest_size and self.decoder:
+            decoded = 2 if self.decoder == "learnt" else 1
+            front = Decoder(digest_size, decoded)
+            shape = (shape[0] // digest_size * decoded, *shape[1:])
+        elif digest_size:
+            front = nn.Identity()
+        try:
+            body = self._body(shape, outputs)
+            with torch.no_grad():
+                found = tuple(body.eval()(torch.zeros(2, *shape)).shape[1:])
+        except (RuntimeError, AssertionError) as error:
+            raise AdvkeyError(
+                f"The network '{self.arch}' cannot take {'×'.join(map(str, shape))} input "
+                f"({error}). Choose another --arch or --size."
+            ) from error
+        if found != (outputs,):
+            raise AdvkeyError(f"The network '{self.arch}' must give {outputs} scores, not {found}.")
+        return Network(front, body, begins_with_convolution=not is_user_code(self.arch))
+
+    def normaliser(self, channels: int) -> Normalise:
+        if self.arch.startswith("fast-"):
+            return Normalise((0.5,), (0.25,))
+        if self.arch.startswith("taran-"):
+            return Normalise((0.5,))
+        if self.arch == "lenet" or is_user_code(self.arch):
+            return Normalise()
+        return Normalise(*_IMAGENET) if channels == 3 else Normalise((0.449,), (0.226,))
+
+    def _body(self, shape: Shape, outputs: int) -> nn.Module:
+        body: nn.Module
+        if self.arch in NETWORKS or is_user_code(self.arch):
+            body = resolve("network", self.arch, NETWORKS)(shape, outputs)
+        else:
+            from advkey.networks import zoo  # torchvision takes a second to import
+
+            body = zoo.by_name(self.arch, shape, outputs)
+        return body

@@ -1,0 +1,1 @@
+"""Artifacts on disk: manifests, the cache and atomic writes."""

@@ -1,0 +1,74 @@
+"""Where the master key is kept, and how it is found."""
+
+import os
+import re
+from pathlib import Path
+
+from safetensors.numpy import load_file
+from typer import get_app_dir
+
+from advkey.errors import AdvkeyError
+from advkey.keys import Key
+from advkey.store.artifact import Artifact, StrPath
+from advkey.store.atomic import atomic_file
+from advkey.store.manifest import Manifest
+from advkey.store.tensor_file import Chunks, write_tensors
+
+KeyLike = Key | StrPath | bytes | None
+
+
+def key_path(given: StrPath | None) -> Path | None:
+    """Where the key file belongs, or None if ADVKEY_KEY_HEX holds the key instead."""
+    if given is None and not (given := os.environ.get("ADVKEY_KEY")):
+        if os.environ.get("ADVKEY_KEY_HEX"):
+            return None
+        return Path(get_app_dir("advkey")) / "key.safetensors"
+    if re.fullmatch(r"\s*(0x)?[0-9a-fA-F]{32,}\s*", str(given)):
+        raise AdvkeyError(
+            "That looks like a key itself, where the path of a key file belongs. "
+            "Put a key in hexadecimal in ADVKEY_KEY_HEX."
+        )
+    return Path(given).expanduser()
+
+
+def find_key(given: KeyLike, fingerprint: str | None = None) -> Key:
+    """Load the key, and refuse it unless it has the `fingerprint` that an artifact asks for."""
+    if isinstance(given, Key):
+        key = given
+    elif isinstance(given, bytes):
+        key = Key(given)
+    elif (path := key_path(given)) is None:
+        key = _key_from_hex(os.environ["ADVKEY_KEY_HEX"])
+    else:
+        key = _read_key(path, fingerprint)
+    if fingerprint not in (None, key.fingerprint):
+        raise AdvkeyError(
+            f"Wrong key: the model was made with key {fingerprint}, and this is key "
+            f"{key.fingerprint}. Pass the right one with --key or ADVKEY_KEY."
+        )
+    return key
+
+
+def write_key(path: Path, key: Key) -> None:
+    """Raises FileExistsError sooner than replace a key."""
+    manifest = Manifest("key", settings={"bits": key.bits}, key_fingerprint=key.fingerprint)
+    secret = Chunks("uint8", (len(key.secret),), [key.secret])
+    with atomic_file(path, secret=True, replace=False) as file:
+        write_tensors(file, {"secret": secret}, manifest)
+
+
+def _read_key(path: Path, fingerprint: str | None) -> Key:
+    if not path.exists():
+        fix = f"The model needs key {fingerprint}" if fingerprint else "Run `advkey keygen`"
+        raise AdvkeyError(f"There is no key at {path}. {fix}; --key or ADVKEY_KEY names another.")
+    artifact = Artifact.open(path, "key")
+    arrays = load_file(path)
+    artifact.verify(arrays)
+    return Key(arrays["secret"].tobytes())
+
+
+def _key_from_hex(text: str) -> Key:
+    try:
+        return Key(bytes.fromhex(text))
+    except ValueError:
+        raise AdvkeyError("ADVKEY_KEY_HEX must be 32, 48 or 64 hexadecimal digits.") from None

@@ -1,0 +1,73 @@
+"""Writing safetensors piece by piece, which the library cannot do for data larger than memory."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from advkey.store.manifest import METADATA_KEY, Manifest
+
+# safetensors' name and the item size of each dtype that artifacts hold.
+_DTYPES = {
+    "float64": ("F64", 8),
+    "int64": ("I64", 8),
+    "float32": ("F32", 4),
+    "int32": ("I32", 4),
+    "uint8": ("U8", 1),
+    "bool": ("BOOL", 1),
+}
+DERIVED_MARK = ".encoded."  # dense encodings follow from the rest, so digests skip them
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """An array that arrives in order as contiguous buffers."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    buffers: Iterable[Any]
+
+    @classmethod
+    def of(cls, array: Any) -> "Chunks":
+        """Wrap a numpy array or a torch tensor."""
+        if hasattr(array, "detach"):
+            array = array.detach().cpu().numpy()
+        return cls(str(array.dtype), tuple(array.shape), [array.ravel()])
+
+
+def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest) -> None:
+    """Write `arrays` (numpy, torch or Chunks) and set the manifest's digest from them."""
+    pieces = {name: a if isinstance(a, Chunks) else Chunks.of(a) for name, a in arrays.items()}
+    # Widest items first keeps every array aligned, so that readers can map it in place.
+    names = sorted(pieces, key=lambda name: (-_DTYPES[pieces[name].dtype][1], name))
+    layout: dict[str, Any] = {}
+    end = 0
+    for name in names:
+        dtype, item_size = _DTYPES[pieces[name].dtype]
+        start, end = end, end + item_size * math.prod(pieces[name].shape)
+        layout[name] = {"dtype": dtype, "shape": pieces[name].shape, "data_offsets": [start, end]}
+
+    file.write(_header(layout, manifest))
+    data_start = file.tell()
+    contents = {}
+    for name in names:
+        digest = hashlib.sha256()
+        for buffer in pieces[name].buffers:
+            file.write(buffer)
+            if DERIVED_MARK not in name:
+                digest.update(buffer)
+        if file.tell() != data_start + layout[name]["data_offsets"][1]:
+            raise ValueError(f"{name} does not have its declared shape {pieces[name].shape}")
+        if DERIVED_MARK not in name:
+            contents[name] = [pieces[name].shape, digest.hexdigest()]
+    manifest.digest = manifest.digest_with(contents)
+    file.seek(0)
+    file.write(_header(layout, manifest))  # as long as before: only the digest has changed
+
+
+def _header(layout: Mapping[str, Any], manifest: Manifest) -> bytes:
+    text = json.dumps({"__metadata__": {METADATA_KEY: manifest.to_json()}, **layout}).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
