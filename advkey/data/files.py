@@ -10,8 +10,9 @@ from unicodedata import normalize
 from advkey.console import note
 from advkey.errors import AdvkeyError
 
-IMAGE_SUFFIXES = tuple(
-    f".{suffix}" for suffix in "png jpg jpeg jfif bmp gif tif tiff webp ppm pgm pbm pnm".split()
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
 )
 _SYSTEM_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
 _SPLIT_WORDS = {
@@ -24,13 +25,22 @@ _SPLIT_WORDS = {
 @contextmanager
 def reading(name: object, *damage: type[Exception]) -> Iterator[None]:
     """Report a system error, or one of a decoder's `damage` errors, as a fault of that file."""
+    faults: tuple[type[Exception], ...] = (OSError, *damage)
     try:
         yield
-    except (OSError, *damage) as error:
+    except faults as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise AdvkeyError(
             f"Cannot read {name}: {cause.rstrip('.') or 'it is damaged'}. Restore or remove it."
         ) from error
+
+
+def read_text(file: Path) -> str:
+    with reading(file):
+        try:
+            return file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise AdvkeyError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
 
 
 def canonical(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ ImageLike = str | os.PathLike[str] | bytes | Image.Image
 # Pillow's full list includes EPS, which it would hand to Ghostscript to run.
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+# A caller's picture loads on first use, and two threads may have been given the same one.
+_LOADING = threading.Lock()
 
 
 def prepare(image: ImageLike, shape: Shape) -> Pixels:
@@ -73,7 +76,9 @@ def _opened(image: ImageLike) -> Iterator[Image.Image]:
     with reading(name, ValueError, SyntaxError, EOFError, TypeError, Image.DecompressionBombError):
         if isinstance(image, Image.Image):
             check_source_size(name, image.height, image.width)
-            yield ImageOps.exif_transpose(image)
+            with _LOADING:
+                copy = ImageOps.exif_transpose(image)
+            yield copy
             return
         file = io.BytesIO(image) if isinstance(image, bytes) else image
         try:

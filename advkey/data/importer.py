@@ -88,6 +88,9 @@ def _classes(source: Source, parts: dict[str, Part], order: Sequence[str]) -> li
             )
         if absent := trained - present:
             note(f"{len(absent)} class(es) have no {name} images, such as '{min(absent)}'.")
+    for name in sorted(trained):
+        if name != name.lower() and name.lower() in trained:
+            note(f"'{name}' and '{name.lower()}' count as two classes.")
     if trained <= set(order):
         return [name for name in dict.fromkeys(order) if name in trained]
     if all(name.isdecimal() for name in trained):

@@ -32,8 +32,7 @@ class Source:
             try:
                 status = os.stat(file)  # noqa: PTH116 (a `Path` costs more than the call)
             except (OSError, ValueError):
-                with reading(file, ValueError):
-                    raise
+                continue  # The import will say what is wrong with it, and knows more about why.
             lines.append(f"{file}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
         return sha256("\0".join(lines).encode(errors="backslashreplace")).hexdigest()
 

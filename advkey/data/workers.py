@@ -7,7 +7,6 @@ runs this module: it reads a line of JSON and answers with another, followed by 
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections import deque
@@ -22,9 +21,15 @@ from advkey.errors import AdvkeyError
 
 _MAX_WORKERS = 8
 _BATCHES_WORTH_A_WORKER = 4
-_WORKER_CODE = (
-    "import sys; sys.path[:] = sys.argv[1:]; from advkey.data.workers import serve; serve()"
-)
+# Ctrl-C reaches the whole process group. The parent alone reports it, and ends its workers.
+_WORKER_CODE = """
+import sys
+sys.path[:] = sys.argv[1:]
+import signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+from advkey.data.workers import serve
+serve()
+"""
 
 
 def decode(batches: Sequence[Sequence[str]], shape: Shape | None) -> Iterator[bytes]:
@@ -47,8 +52,6 @@ def decode(batches: Sequence[Sequence[str]], shape: Shape | None) -> Iterator[by
 
 
 def serve() -> None:
-    # Ctrl-C reaches the whole process group. The parent reports it and ends its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     for request in sys.stdin.buffer:
         try:
             answer, error = _decode_batch(*json.loads(request)), None

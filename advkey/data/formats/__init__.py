@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from advkey.data.contents import Contents
-from advkey.data.formats import class_folders, gtsrb, idx
+from advkey.data.formats import cifar, class_folders, csv_list, gtsrb, idx, npz, parquet
 
 
 class Format(Protocol):
@@ -22,6 +22,10 @@ class Format(Protocol):
 FORMATS: tuple[Format, ...] = (
     gtsrb,
     idx,
+    cifar,
+    npz,
+    parquet,
+    csv_list,
     class_folders,
 )
 
