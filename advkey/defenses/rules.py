@@ -77,7 +77,10 @@ class DistanceRule(Rule):
 
     def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
         shortfall = CUT_OFF + self.threshold - self._aligned(logits, targets)
-        return -F.softplus(shortfall).sum((0, 2))
+        # The logarithm of the summed hinges, so the gradient lives on when every bit has passed.
+        return -torch.where(
+            shortfall < -20, shortfall, F.softplus(shortfall.clamp(min=-20)).log()
+        ).logsumexp((0, 2))
 
     def class_scores(self, logits: Tensor) -> Tensor:
         return (logits @ self.signs[: len(logits)].mT).mean(0) / 2

@@ -1,7 +1,7 @@
 """A trained member rearranged for speed, in the one form that inference and attacks share."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from advkey import kernels
 from advkey.defenses.member import Member
 from advkey.networks.surgery import first_convolution, fuse_batch_norms
-from advkey.transforms.injection import look_up
+from advkey.transforms.injection import look_up, to_bytes
+
+_TREND_WIDTH = 20 / 255
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,29 @@ class Scorer:
         """Logits, differentiable in the rows that the bytes stand for."""
         logits: Tensor = self.trunk(self.stem(encoding))
         return logits
+
+    def relaxed(self, inputs: Tensor) -> Tensor:
+        """Logits for floats on the 0–1 scale. A table has no gradient, so its trend stands in."""
+        if not self.has_table:
+            return self.from_encoding(inputs)
+        images = to_bytes(inputs)
+        nudge = (inputs - inputs.detach()).repeat_interleave(self.rows.shape[1], 1)
+        return self.from_encoding(self.encode(images) + look_up(self._trend[1], images) * nudge)
+
+    def smoothed(self) -> "Scorer":
+        """Keep only the table's trend, which is what members under other keys share with it."""
+        return replace(self, rows=self._trend[0]) if self.has_table else self
+
+    @cached_property
+    def _trend(self) -> tuple[Tensor, Tensor]:
+        """The level and slope of a straight line fitted to the rows around each value."""
+        values = torch.arange(256, device=self.rows.device) / 255
+        offsets = values - values[:, None]
+        weights = (-0.5 * (offsets / _TREND_WIDTH).square()).softmax(1)
+        centre = (weights * offsets).sum(1, keepdim=True)
+        leverage = weights * (offsets - centre)
+        slope = leverage @ self.rows / (leverage * offsets).sum(1, keepdim=True)
+        return weights @ self.rows - slope * centre, slope
 
     @cached_property
     def _folded(self) -> Tensor | None:

@@ -1,0 +1,1 @@
+"""Gradient and byte search under a given loss, for attacks and adversarial training alike."""

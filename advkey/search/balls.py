@@ -1,0 +1,145 @@
+"""The set of images within a budget. Everything here is in byte levels, 0 to 255."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from advkey.search.budget import Budget
+
+
+def per_image(values: Tensor) -> Tensor:
+    """One number an image, shaped to broadcast against N×C×H×W."""
+    return values.view(-1, 1, 1, 1)
+
+
+def l2_norm(changes: Tensor) -> Tensor:
+    return per_image(changes.flatten(1).norm(dim=1))
+
+
+class Ball(ABC):
+    unit = 255  # byte levels to one unit of ε
+
+    def __init__(self, budget: Budget, shape: tuple[int, ...]) -> None:
+        self.budget = budget
+        self.radius = min(budget.eps * self.unit, self._diameter(shape))
+
+    def distance(self, images: Tensor, clean: Tensor) -> Tensor:
+        """Between byte images, in the units of ε. In float64 the sums of squares are exact."""
+        return self._size(images.double() - clean) / self.unit
+
+    def contains(self, images: Tensor, clean: Tensor) -> Tensor:
+        return self.distance(images, clean) <= self.budget.eps + 1e-9
+
+    def project(self, points: Tensor, clean: Tensor) -> Tensor:
+        """Bring float points inside both the ball and the range of a byte."""
+        return (clean + self._shrink(points - clean)).clamp(0, 255)
+
+    def to_bytes(self, points: Tensor, clean: Tensor) -> Tensor:
+        """A byte image near each point that is within the budget."""
+        return self.project(points.float(), clean).round().to(torch.uint8)
+
+    def random_point(self, clean: Tensor) -> Tensor:
+        noise = torch.rand(clean.shape, device=clean.device) * 2 - 1
+        return self.project(clean + noise * self.stride, clean)
+
+    @property
+    def stride(self) -> float:
+        """The length of step, along `steepest`, that reaches the ball's edge."""
+        return self.radius
+
+    @abstractmethod
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The unit step that gains most."""
+
+    @abstractmethod
+    def _size(self, changes: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _shrink(self, changes: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _diameter(self, shape: tuple[int, ...]) -> float: ...
+
+
+class LinfBall(Ball):
+    def steepest(self, gradient: Tensor) -> Tensor:
+        return gradient.sign()
+
+    def _size(self, changes: Tensor) -> Tensor:
+        return changes.flatten(1).abs().amax(1)
+
+    def _shrink(self, changes: Tensor) -> Tensor:
+        return changes.clamp(-self.radius, self.radius)
+
+    def _diameter(self, shape: tuple[int, ...]) -> float:
+        return 255
+
+
+class L2Ball(Ball):
+    def project(self, points: Tensor, clean: Tensor) -> Tensor:
+        # Clip first as well, so that no budget goes to changes that a byte cannot make.
+        return super().project(points.clamp(0, 255), clean)
+
+    def to_bytes(self, points: Tensor, clean: Tensor) -> Tensor:
+        changes = self.project(points.float(), clean) - clean
+        rounded = changes.round()
+        # Rounding outwards may overshoot. Take it back where the point was nearest to halfway.
+        outward = (rounded.abs() - changes.abs()).flatten(1)
+        order = outward.argsort(dim=1, descending=True, stable=True)
+        saving = (2 * rounded.abs() - 1).clamp(min=0).flatten(1).gather(1, order).double()
+        excess = rounded.double().square().sum((1, 2, 3))[:, None] - self.radius**2 - 1e-7
+        retract = saving.cumsum(1) - saving < excess
+        retract = torch.empty_like(retract).scatter_(1, order, retract).view(rounded.shape)
+        return (clean + rounded - rounded.sign() * retract).to(torch.uint8)
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        return gradient / l2_norm(gradient).clamp(min=1e-30)
+
+    def _size(self, changes: Tensor) -> Tensor:
+        return l2_norm(changes).flatten()
+
+    def _shrink(self, changes: Tensor) -> Tensor:
+        return changes * (self.radius / l2_norm(changes)).clamp(max=1)
+
+    def _diameter(self, shape: tuple[int, ...]) -> float:
+        return 255 * math.sqrt(math.prod(shape))
+
+
+class L0Ball(Ball):
+    """Counts places: a pixel is one change however many of its colours move."""
+
+    unit = 1
+
+    def project(self, points: Tensor, clean: Tensor) -> Tensor:
+        return super().project(points.clamp(0, 255), clean)
+
+    def keep_best(self, worth: Tensor) -> Tensor:
+        """A mask of the places, as many as the budget allows, whose colours are worth most."""
+        places = worth.sum(1, keepdim=True)
+        best = places.flatten(1).topk(int(self.radius)).indices
+        kept = torch.zeros_like(places, dtype=torch.bool).flatten(1).scatter(1, best, True)
+        return kept.view(places.shape)
+
+    @property
+    def stride(self) -> float:
+        return 255
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        return gradient / per_image(gradient.flatten(1).abs().amax(1)).clamp(min=1e-30)
+
+    def _size(self, changes: Tensor) -> Tensor:
+        return (changes != 0).any(1).sum((1, 2)).double()
+
+    def _shrink(self, changes: Tensor) -> Tensor:
+        return changes * self.keep_best(changes.square())
+
+    def _diameter(self, shape: tuple[int, ...]) -> float:
+        return shape[-2] * shape[-1]
+
+
+def ball_for(budget: Budget, shape: tuple[int, ...]) -> Ball:
+    """`shape` is that of one image."""
+    kinds: dict[str, type[Ball]] = {"linf": LinfBall, "l2": L2Ball, "l0": L0Ball}
+    return kinds[budget.norm](budget, shape)

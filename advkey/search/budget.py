@@ -1,0 +1,57 @@
+"""How far an attacker may move an image, as the user states it."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from advkey.errors import AdvkeyError, require_known
+
+NORMS = ("linf", "l2", "l0")
+
+
+@dataclass(frozen=True)
+class Budget:
+    norm: str
+    eps: float  # on the 0–1 scale, or pixels for L0; infinite for a minimum-norm search
+
+    @classmethod
+    def parse(cls, norm: str, eps: str | float) -> "Budget":
+        require_known("norm", norm, NORMS)
+        if str(eps).strip() == "inf":
+            return cls(norm, math.inf)
+        try:
+            value = float(Fraction(str(eps).strip()))
+        except (ValueError, ZeroDivisionError, OverflowError):
+            raise AdvkeyError(f"--eps takes a number such as 0.3 or 8/255, not '{eps}'.") from None
+        if value <= 0:
+            raise AdvkeyError(f"--eps must be more than 0, not {eps}.")
+        if norm == "l0":
+            if not value.is_integer():
+                raise AdvkeyError(f"In L0, --eps is a whole number of pixels, not {eps}.")
+            return cls(norm, value)
+        if norm == "linf" and value > 1:
+            raise AdvkeyError(f"--eps is on the 0–1 scale. Did you mean {value:g}/255?")
+        levels = math.floor(value * 255 + 1e-6)  # the slack keeps 8/255 at 8 in floating point
+        if levels < 1:
+            raise AdvkeyError(
+                f"--eps {eps} is under one byte level (1/255): no image could change."
+            )
+        return cls(norm, levels / 255 if norm == "linf" else value)
+
+    @property
+    def is_bounded(self) -> bool:
+        return math.isfinite(self.eps)
+
+    @property
+    def json_eps(self) -> float | None:
+        return self.eps if self.is_bounded else None
+
+    @classmethod
+    def from_json(cls, norm: str, eps: float | None) -> "Budget":
+        return cls(norm, math.inf if eps is None else eps)
+
+    def scaled(self, factor: float) -> "Budget":
+        """The nearest budget that byte images can use."""
+        unit = 1 if self.norm == "l0" else 255
+        eps = max(1, math.floor(self.eps * unit * factor + 1e-6)) / unit
+        return Budget(self.norm, min(eps, 1.0) if self.norm == "linf" else eps)
