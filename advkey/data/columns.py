@@ -40,7 +40,7 @@ def choose_column(file: Path, header: Sequence[str], names: Sequence[str]) -> st
 def label_text(value: object) -> str:
     """A class's name. Numbers that passed through floats, as 3.0, are the same class as 3."""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return canonical(re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip()))
+    return canonical(re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip("\0").strip()))
 
 
 def _plain(column: str) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from advkey.data.images import Pixels, Shape
+    from advkey.data.images import Pixels
+    from advkey.data.pictures import Shape
 
 
 class Images(Protocol):

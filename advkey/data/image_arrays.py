@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from advkey.data.images import Pixels, Shape, prepare
+from advkey.data.images import Pixels, prepare
 from advkey.data.limits import images_per_chunk
+from advkey.data.pictures import Shape
 
 
 @dataclass(frozen=True)

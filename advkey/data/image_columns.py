@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 
 from advkey.data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, choose_column, label_text
 from advkey.data.files import reading
-from advkey.data.images import Pixels, Shape, native_shape, prepare
+from advkey.data.images import Pixels, prepare
 from advkey.data.limits import CHUNK_BYTES, check_count, images_per_chunk
+from advkey.data.pictures import Shape, native_shape
 from advkey.errors import AdvkeyError
 
 _Result = TypeVar("_Result")

@@ -1,13 +1,13 @@
 """Images that are each in a file of their own."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
-import numpy as np
-
-from advkey.data.images import Pixels, Shape, native_shape
+from advkey.data.images import Pixels, from_rasters
 from advkey.data.limits import images_per_chunk
+from advkey.data.pictures import Shape, native_shape
 from advkey.data.workers import decode
 
 _FILES_PER_BATCH = 256
@@ -23,13 +23,13 @@ class ImageFiles:
         yield from map(native_shape, self.files[:_FILES_SURVEYED_IN_PROCESS])
         rest = self.files[_FILES_SURVEYED_IN_PROCESS:]
         for answer in decode(_batched(rest, _FILES_PER_BATCH), None):
-            yield from map(tuple, np.frombuffer(answer, np.int64).reshape(-1, 3).tolist())
+            yield from map(tuple, json.loads(answer))
 
     def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
         files = [self.files[row] for row in rows]
         per_batch = min(_FILES_PER_BATCH, images_per_chunk(prod(shape)))
         for answer in decode(_batched(files, per_batch), shape):
-            yield np.frombuffer(bytearray(answer), np.uint8).reshape(-1, *shape)
+            yield from_rasters(answer, shape)
 
 
 def _batched(files: Sequence[str], size: int) -> list[Sequence[str]]:

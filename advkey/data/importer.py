@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from advkey.console import note
 from advkey.data.contents import Contents, Images, Part
 from advkey.data.holdout import hold_out
-from advkey.data.images import Pixels, Shape
+from advkey.data.images import Pixels
 from advkey.data.limits import MAX_CLASSES, check_count, check_size
+from advkey.data.pictures import Shape
 from advkey.data.profiles import PROFILES
 from advkey.data.recognition import class_names, identify
 from advkey.data.shapes import choose_shape

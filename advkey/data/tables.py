@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,8 @@ _DELIMITERS = ",;\t|"
 class Table:
     def __init__(self, file: Path) -> None:
         self.file = file
-        text = read_text(file)
+        # Excel's `sep=;` line is blanked rather than cut, which keeps the line numbers.
+        text = re.sub(r"\Asep=.", "", read_text(file))
         delimiter = max(_DELIMITERS, key=text.lstrip().partition("\n")[0].count)
         reader = csv.reader(
             io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True

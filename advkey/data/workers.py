@@ -14,9 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, cast
 
-import numpy as np
-
-from advkey.data.images import Shape, native_shape, prepare
+from advkey.data.pictures import Shape, native_shape, raster
 from advkey.errors import AdvkeyError
 
 _MAX_WORKERS = 8
@@ -33,7 +31,7 @@ serve()
 
 
 def decode(batches: Sequence[Sequence[str]], shape: Shape | None) -> Iterator[bytes]:
-    """For each batch in order, its prepared pixels; with no `shape`, its native shapes as int64."""
+    """For each batch in order, its rasters; with no `shape`, its native shapes in JSON."""
     count = min(_usable_cores(), _MAX_WORKERS, len(batches) // _BATCHES_WORTH_A_WORKER)
     if count < 2:
         yield from (_decode_batch(files, shape) for files in batches)
@@ -65,8 +63,8 @@ def serve() -> None:
 
 def _decode_batch(files: Sequence[str], shape: Shape | None) -> bytes:
     if shape is None:
-        return np.array([native_shape(file) for file in files], np.int64).tobytes()
-    return b"".join(prepare(file, shape).data for file in files)
+        return json.dumps([native_shape(file) for file in files]).encode()
+    return b"".join(raster(file, shape) for file in files)
 
 
 def _usable_cores() -> int:

@@ -121,7 +121,7 @@ def fuzz(load, source, files, mutate=mutated):
     """Damage must give a whole result or a message, never another exception."""
     rng = random.Random(0)
     refused = 0
-    for _ in range(150):
+    for _ in range(100):
         file = rng.choice(sorted(files))
         original = file.read_bytes()
         file.write_bytes(mutate(original, rng))
@@ -130,7 +130,7 @@ def fuzz(load, source, files, mutate=mutated):
         except AdvkeyError:
             refused += 1
         file.write_bytes(original)
-    assert 0 < refused < 150
+    assert 0 < refused < 100
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from advkey.data.images import find_images, native_shape, prepare
+from advkey.data.images import find_images, prepare
+from advkey.data.pictures import native_shape
 from advkey.errors import AdvkeyError
 
 SHAPE = (3, 7, 9)

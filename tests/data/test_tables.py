@@ -33,6 +33,7 @@ def load_csv(load, tmp_path):
         lambda text: text,
         lambda text: "\ufeff" + text.replace(",", ";").replace("\n", "\r\n"),
         lambda text: text.replace(",", "\t").replace("/", "\\"),
+        lambda text: "sep=;\n" + text.replace(",", ";").replace("t\n", "t\0\n"),
         lambda text: text.replace(",", " , ").replace("\n", "\n\n,\n"),
         lambda text: text.replace("path,label", '"File Name",Class'),
         lambda text: text.replace("\n", ',"a;b,c"\n'),
