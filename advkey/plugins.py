@@ -35,7 +35,7 @@ def require_trust(names: Iterable[str], trusted: bool) -> None:
     for name in names:
         if is_user_code(name) and not trusted:
             raise AdvkeyError(
-                f"This artifact needs the code '{name}', and importing code runs it. "
+                f"This file needs the code '{name}', and importing code runs it. "
                 "If you trust it, add --trust-code (in Python, trust_code=True)."
             )
 

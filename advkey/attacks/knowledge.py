@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.member import Member
 
 Lazy = Callable[[], Ensemble]
 
@@ -64,6 +65,7 @@ class KnowsQueries(KnowsScheme):
 @dataclass(frozen=True)
 class KnowsWeights(KnowsQueries):
     networks: Lazy  # the victim's networks, codes and rule, behind the attacker's own key
+    members: Callable[[], list[Member]]  # the same as they were trained, taking whole digests
     stand_ins: Lazy  # the same, behind transforms learnt through those networks
     code_shadows: Lazy  # networks with no transform that the attacker trained on the same codes
 
@@ -73,7 +75,7 @@ class KnowsWeights(KnowsQueries):
 
 @dataclass(frozen=True)
 class KnowsKey(KnowsWeights):
-    """Here `networks` has the true transforms."""
+    """Here `networks` and `members` have the true transforms."""
 
     victim: Lazy  # the same again, with a learnt gradient wherever a transform hides its own
 

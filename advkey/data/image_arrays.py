@@ -7,9 +7,8 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from advkey.data.images import Pixels, prepare
+from advkey.data.images import Pixels, prepare, to_picture
 from advkey.data.limits import images_per_chunk
 from advkey.data.pictures import Shape
 
@@ -58,5 +57,4 @@ def read_rows(
 def _prepared(images: Pixels, shape: Shape) -> Pixels:
     if images.shape[1:] == shape:
         return np.ascontiguousarray(images)
-    pictures = images[:, 0] if images.shape[1] == 1 else images.transpose(0, 2, 3, 1)
-    return np.stack([prepare(Image.fromarray(picture), shape) for picture in pictures])
+    return np.stack([prepare(to_picture(image), shape) for image in images])

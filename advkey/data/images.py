@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from advkey.data.files import images_among, note_skipped, walk
 from advkey.data.pictures import ImageLike, Shape, raster
@@ -23,6 +24,11 @@ def from_rasters(rasters: bytes, shape: Shape) -> Pixels:
     channels, height, width = shape
     interleaved = np.frombuffer(rasters, np.uint8).reshape(-1, height, width, channels)
     return interleaved.transpose(0, 3, 1, 2).copy()
+
+
+def to_picture(pixels: Pixels) -> Image.Image:
+    """The Pillow image for C×H×W bytes."""
+    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
 def find_images(paths: Iterable[Path]) -> list[Path]:

@@ -18,6 +18,7 @@ class DataCard:
     name: str
     classes: list[str]
     shape: tuple[int, int, int]
+    counts: dict[str, int]  # images in each split
     profile: Profile
 
     @classmethod
@@ -25,7 +26,8 @@ class DataCard:
         facts = artifact.details["data"]
         channels, height, width = facts["shape"]
         shape = (channels, height, width)
-        return cls(facts["name"], facts["classes"], shape, profile_for(facts["profile"], shape))
+        profile = profile_for(facts["profile"], shape)
+        return cls(facts["name"], facts["classes"], shape, facts["counts"], profile)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class ModelCard:
     @property
     def label(self) -> str:
         return f"{self.data.name}-{self.design.label}"
+
+    @property
+    def short_id(self) -> str:
+        return self.artifact.digest[:8]
 
     def member_count(self, asked: int | None) -> int:
         if asked is not None and not 1 <= asked <= self.design.members:

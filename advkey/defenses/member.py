@@ -11,7 +11,7 @@ from advkey.transforms.injection import Injection, look_up
 class Member(nn.Module):
     def __init__(self, transform: Transform, blueprint: Blueprint, codebook: Tensor) -> None:
         super().__init__()
-        self.transform = transform
+        self.transform, self.blueprint = transform, blueprint
         self.codebook = nn.Buffer(codebook)  # classes × outputs; the identity for one-hot labels
         channels, height, width = transform(torch.zeros(1, *transform.shape)).shape[1:]
         self.input_shape: Shape = (channels, height, width)

@@ -12,6 +12,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from advkey.data.images import prepare
+from advkey.data.pictures import ImageLike
 from advkey.defenses.card import ModelCard
 from advkey.defenses.ensemble import Ensemble
 from advkey.defenses.member import Member
@@ -23,8 +24,6 @@ from advkey.networks.network import Blueprint
 from advkey.store.artifact import StrPath, section
 from advkey.store.keyfile import KeyLike
 from advkey.transforms.base import build_transform
-
-ImageLike = StrPath | bytes | Image
 
 
 class Model:

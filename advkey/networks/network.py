@@ -69,7 +69,7 @@ class Blueprint:
 
     def build(self, shape: Shape, outputs: int, digest_size: int | None) -> Network:
         """`shape` is that of the transform's output."""
-        front: nn.Module = self.normaliser(shape[0])
+        front: nn.Module = self._normaliser(shape[0])
         if digest_size and self.decoder:
             decoded = 2 if self.decoder == "learnt" else 1
             front = Decoder(digest_size, decoded)
@@ -89,7 +89,12 @@ class Blueprint:
             raise AdvkeyError(f"The network '{self.arch}' must give {outputs} scores, not {found}.")
         return Network(front, body, begins_with_convolution=not is_user_code(self.arch))
 
-    def normaliser(self, channels: int) -> Normalise:
+    def undone_table(self) -> Tensor:
+        """The 256 rows that a fitted decoder gives: the values that no table would have given."""
+        rows: Tensor = self._normaliser(1)(torch.arange(256).view(1, 256, 1) / 255)[0]
+        return rows
+
+    def _normaliser(self, channels: int) -> Normalise:
         if self.arch.startswith("fast-"):
             return Normalise((0.5,), (0.25,))
         if self.arch.startswith("taran-"):

@@ -80,23 +80,32 @@ def encode(
     dense: bool = False,
     output: StrPath | None = None,
     force: bool = False,
+    codes_of: Artifact | None = None,
 ) -> Artifact:
+    """With `codes_of`, members take that model's label codes and draw none of their own."""
     context = context or f"{dataset.digest}/{design.defense}"
     request = Request(
         "encoded",
         f"{DataCard.of(dataset).name}-{design.label}",
         _ALGORITHM,
         {"design": asdict(design), "context": context, "dense": dense},
-        [dataset],
+        [dataset, codes_of] if codes_of else [dataset],
         key_fingerprint=key.fingerprint if key else None,
         outside=source_digests(design.transform_names),
     )
     return workspace.produce(
-        request, lambda: _draw(dataset, design, key, context, dense), output, force
+        request, lambda: _draw(dataset, design, key, context, dense, codes_of), output, force
     )
 
 
-def _draw(dataset: Artifact, design: Design, key: Key | None, context: str, dense: bool) -> Result:
+def _draw(
+    dataset: Artifact,
+    design: Design,
+    key: Key | None,
+    context: str,
+    dense: bool,
+    codes_of: Artifact | None,
+) -> Result:
     import torch
 
     from advkey.transforms.base import build_transform
@@ -105,7 +114,9 @@ def _draw(dataset: Artifact, design: Design, key: Key | None, context: str, dens
     contents: dict[str, Any] = {}
     for index in range(design.members):
         codebook = torch.eye(len(card.classes))
-        if key and design.code:
+        if codes_of:
+            codebook = codes_of.tensors()[f"codebook.{index}"]
+        elif key and design.code:
             stream = KeyStream(key.subkey(context, "codes", index))
             codebook = torch.tensor(draw_codebook(stream, len(card.classes), **design.code))
         contents[f"codebook.{index}"] = codebook.to(torch.uint8)

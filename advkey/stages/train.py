@@ -1,7 +1,6 @@
 """train: fit each member, then set the rule on the validation split."""
 
 from dataclasses import asdict, dataclass, replace
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from advkey.defenses.card import DataCard
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError, require_known
 from advkey.plugins import require_trust, source_digests
-from advkey.store.artifact import Artifact, StrPath
+from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.schedules import Schedule, choose_schedule
 
@@ -42,7 +41,8 @@ def train(
     require_trust(design.transform_names, trust_code)
     if reject_rate is not None and not 0 <= reject_rate < 1:
         raise AdvkeyError("--reject-rate is a fraction from 0 to below 1, such as 0.02.")
-    card, images = DataCard.of(source), source.details["data"]["counts"]["train"]
+    card = DataCard.of(source)
+    images = card.counts["train"]
     chosen = choose_schedule(
         schedule, design, card.profile, card.shape, images, arch, epochs, init is not None
     )
@@ -75,7 +75,8 @@ class Training:
         output: StrPath | None = None,
         force: bool = False,
     ) -> Artifact:
-        member_settings = {"schedule": asdict(self.schedule), "init": self._init_digest()}
+        init = [("init", file_digest(self.init), self.init)] if self.init else []
+        member_settings = {"schedule": asdict(self.schedule), "init": init[0][1] if init else None}
         request = Request(
             "model",
             f"{DataCard.of(self.dataset).name}-{self.design.label}",
@@ -90,6 +91,7 @@ class Training:
             self.seed,
             self.encoded.manifest.key_fingerprint,
             source_digests([self.schedule.arch, *self.design.transform_names]),
+            init,
         )
 
         def compute() -> Result:
@@ -99,12 +101,6 @@ class Training:
             return fit_model(self, each, workspace, device, force)
 
         return workspace.produce(request, compute, output, force)
-
-    def _init_digest(self) -> str | None:
-        if self.init is None:
-            return None
-        with self.init.open("rb") as file:
-            return file_digest(file, "sha256").hexdigest()
 
 
 def _with_rule_options(design: Design, **given: Any) -> Design:

@@ -62,6 +62,12 @@ class Artifact:
     def digest(self) -> str:
         return self.manifest.digest
 
+    def input_digest(self, kind: str) -> str:
+        return self.manifest.inputs[kind][0]["digest"]
+
+    def input_path(self, kind: str) -> Path:
+        return self.path.resolve().parent / self.manifest.inputs[kind][0]["path"]
+
     def tensors(self) -> dict[str, Tensor]:
         """Map the tensors into memory, and check them against the digest."""
         with safe_open(self.path, "pt") as file:
@@ -90,6 +96,11 @@ class Artifact:
     def _require_digest(self, contents: Any) -> None:
         if self.manifest.digest_with(contents) != self.digest:
             raise _damaged(self.path)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

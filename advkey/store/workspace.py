@@ -46,6 +46,7 @@ class Request:
     seed: int | None = None
     key_fingerprint: str | None = None
     outside: Any = None  # digests of what is not an artifact: source files, a user's code
+    files: Sequence[tuple[str, str, Path]] = ()  # other inputs to record: kind, digest and path
 
     @property
     def cache_key(self) -> str:
@@ -93,14 +94,14 @@ class Workspace:
 
     def dataset_of(self, artifact: Artifact, given: StrPath | None = None) -> Artifact:
         """Find the dataset that an artifact was made from, even if either has moved."""
-        (link,) = artifact.manifest.inputs["dataset"]
+        digest = artifact.input_digest("dataset")
         if given is not None:
             candidates = [Artifact.open(given, "dataset").path]
         else:
-            beside = artifact.path.resolve().parent / link["path"]
+            beside = artifact.input_path("dataset")
             candidates = [beside, *sorted((self.root / _FOLDERS["dataset"]).glob("*"))]
         for path in candidates:
-            if (found := _open_if_whole(path)) and found.digest == link["digest"]:
+            if (found := _open_if_whole(path)) and found.digest == digest:
                 return found
         raise AdvkeyError(
             f"{candidates[0]} is not the dataset that {artifact.path} was made from, or is gone. "
@@ -158,10 +159,10 @@ def _require_replaceable(path: Path, request: Request, force: bool) -> None:
 
 def _write(path: Path, request: Request, result: Result, seconds: float) -> None:
     inputs: dict[str, list[dict[str, str]]] = {}
-    for artifact in request.inputs:
-        relative = os.path.relpath(artifact.path.resolve(), path.resolve().parent)
-        link = {"digest": artifact.digest, "path": Path(relative).as_posix()}
-        inputs.setdefault(artifact.manifest.kind, []).append(link)
+    artifacts = [(made.manifest.kind, made.digest, made.path) for made in request.inputs]
+    for kind, digest, source in [*artifacts, *request.files]:
+        relative = Path(os.path.relpath(source.resolve(), path.resolve().parent))
+        inputs.setdefault(kind, []).append({"digest": digest, "path": relative.as_posix()})
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     manifest = Manifest(
         request.kind,

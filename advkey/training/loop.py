@@ -12,7 +12,7 @@ from advkey.defenses.member import Member
 from advkey.devices import has_fast_bfloat16
 from advkey.errors import AdvkeyError
 from advkey.networks.fast import Whitening
-from advkey.networks.network import Blueprint, Decoder
+from advkey.networks.network import Decoder
 from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.objectives import label_loss
 from advkey.training.optimisers import build_optimisers
@@ -53,7 +53,9 @@ def fit(
             inputs = augment(images.index_select(0, batch).to(device))
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 logits = member(inputs, schedule.noise)
-            loss = label_loss(logits.float(), labels[batch].to(device), codebook, schedule.smoothing)
+            loss = label_loss(
+                logits.float(), labels[batch].to(device), codebook, schedule.smoothing
+            )
             member.zero_grad()
             loss.backward()
             for optimiser, scheduler in zip(optimisers, schedulers, strict=True):
@@ -81,9 +83,7 @@ def _fit_fixed_layers(member: Member, sample: Tensor, schedule: Schedule) -> Non
     """Set the layers that are solved for and not learnt."""
     front = member.network.front
     if isinstance(front, Decoder) and schedule.decoder == "fitted" and member.table is not None:
-        values = torch.arange(256, device=sample.device).view(1, 256, 1) / 255
-        normalise = Blueprint(schedule.arch, schedule.decoder).normaliser(1).to(sample.device)
-        front.fit(member.table / 255, normalise(values)[0])
+        front.fit(member.table / 255, member.blueprint.undone_table().to(sample.device))
     for layer in member.network.modules():
         if isinstance(layer, Whitening):
             layer.fit(member.features(sample))

@@ -29,6 +29,10 @@ class Schedule:
     smoothing: float = 0.0
     bfloat16: bool = False
 
+    def undefended(self) -> "Schedule":
+        """How the same network would be trained by someone who expects no attack."""
+        return replace(self, noise=0.0)
+
 
 def choose_schedule(
     name: str,

@@ -1,0 +1,100 @@
+"""Which attacks to run, in what order. Needs no torch, since it is part of the cache key."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from advkey.attacks.catalogue import entry_for
+from advkey.attacks.levels import LEVELS
+from advkey.errors import AdvkeyError, require_known
+from advkey.search.budget import NORMS, Budget
+
+KEYLESS_LEVELS = LEVELS[:2]
+PROBE_SIZE = 100
+
+# By level, and within a level the cheapest first.
+_SUITE = {
+    "nothing": ("pgd", "apgd"),
+    "scheme": ("apgd", "byte-search"),
+    "queries": ("apgd", "byte-search", "rays", "hopskipjump"),
+    "weights": ("apgd", "byte-search"),
+    "key": ("byte-search", "apgd", "square"),
+}
+_COSTLY = ("rays", "hopskipjump", "square")  # thousands of passes an image
+
+
+@dataclass(frozen=True)
+class Step:
+    attack: str
+    knows: str
+    budget: Budget
+
+    @property
+    def is_costly(self) -> bool:
+        return self.attack in _COSTLY
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    is_audit: bool  # our suite, as opposed to attacks that the user picked
+    quick: bool
+    samples: int
+    queries: int
+
+    @property
+    def needs_victim(self) -> bool:
+        """If not, nothing is asked of the model, not even which images are still standing."""
+        return any(step.knows not in KEYLESS_LEVELS for step in self.steps)
+
+
+def choose_steps(
+    attacks: Sequence[str],
+    levels: Sequence[str],
+    norm: str | None,
+    eps: str | float | None,
+    default_eps: Mapping[str, float],
+    quick: bool,
+) -> list[Step]:
+    for level in levels:
+        require_known("level", level, LEVELS)
+    if norm is not None:
+        require_known("norm", norm, NORMS)
+    if attacks:
+        steps = [s for name in attacks for s in _named(name, levels, norm, eps, default_eps)]
+        return sorted(dict.fromkeys(steps), key=lambda step: LEVELS.index(step.knows))
+    norm = norm or NORMS[0]
+    budget = Budget.parse(norm, default_eps[norm] if eps is None else eps)
+    if not budget.is_bounded:
+        raise AdvkeyError("--eps inf is for a minimum-norm attack, such as --attack hopskipjump.")
+    return [
+        Step(name, level, budget)
+        for level, names in _SUITE.items()
+        if level in (levels or LEVELS)
+        for name in names
+        if norm in entry_for(name).norms and not (quick and name in _COSTLY)
+    ]
+
+
+def _named(
+    name: str,
+    levels: Sequence[str],
+    norm: str | None,
+    eps: str | float | None,
+    default_eps: Mapping[str, float],
+) -> list[Step]:
+    entry = entry_for(name)
+    if norm is None:
+        norm = NORMS[0] if eps is not None and NORMS[0] in entry.norms else entry.norms[0]
+    if norm not in entry.norms:
+        raise AdvkeyError(f"{name} works in {' or '.join(entry.norms)}, not in {norm}.")
+    if eps is None:
+        # The papers score a query attack by the distance that it reaches.
+        eps = math.inf if entry.minimum_norm and entry.levels == ("queries",) else default_eps[norm]
+    budget = Budget.parse(norm, eps)
+    if not (budget.is_bounded or entry.minimum_norm):
+        raise AdvkeyError(f"{name} needs a finite --eps.")
+    asked = levels or [entry.default_level or entry.levels[0]]
+    if not (steps := [Step(name, level, budget) for level in asked if level in entry.levels]):
+        raise AdvkeyError(f"{name} runs with --knows {' or '.join(entry.levels)}.")
+    return steps

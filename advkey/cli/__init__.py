@@ -1,0 +1,63 @@
+"""The command line: a file a command, each of which parses, calls a stage, and prints."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from advkey.cli import attack, encode, evaluate, inspect, keygen, predict, report, run, train
+from advkey.console import note
+from advkey.errors import AdvkeyError
+from advkey.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, keys among them
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    keygen.keygen,
+    encode.encode_dataset,
+    train.train,
+    attack.attack,
+    evaluate.evaluate,
+    report.report,
+    predict.predict,
+    inspect.inspect,
+    run.run,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"advkey {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _advkey(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train image classifiers protected by a secret key, attack them, and see what the key is
+    worth. Each stage prints the path that it wrote, and nothing else, on stdout.
+
+    \b
+    Example:
+      advkey run
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="advkey")
+    except AdvkeyError as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        note(f"Error: {error.strerror or error}{where}.")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Experiments written as TOML, and their runner."""

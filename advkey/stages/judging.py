@@ -1,0 +1,164 @@
+"""The work behind `evaluate`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from advkey.attacks.checks import finding
+from advkey.attacks.exchange import read_foreign
+from advkey.attacks.harmless import HARMLESS
+from advkey.attacks.judge import wins
+from advkey.attacks.plan import KEYLESS_LEVELS
+from advkey.attacks.sampling import attack_order
+from advkey.attacks.task import NO_TARGET
+from advkey.console import progress
+from advkey.defenses.card import ModelCard
+from advkey.defenses.model import Model
+from advkey.defenses.rules import REJECTED
+from advkey.devices import choose_device
+from advkey.errors import AdvkeyError
+from advkey.search.balls import ball_for
+from advkey.search.budget import Budget
+from advkey.store.artifact import Artifact
+from advkey.store.manifest import digest_of
+from advkey.store.workspace import Result
+
+_HARMLESS_IMAGES = 1000
+_PIXELS_AT_ONCE = 4_000_000
+_UNLIMITED = Budget("l2", np.inf)
+_TEXT_COLUMNS = ("dataset", "defense", "model", "attack", "knows", "norm", "outcome")
+
+
+class Judging:
+    """Collects the rows of one evaluation, starting with the clean and the harmless."""
+
+    def __init__(
+        self, card: ModelCard, dataset: Artifact, subkeys: list[bytes], device: str | None
+    ) -> None:
+        self.card, self.dataset = card, dataset
+        self.model = Model(card, subkeys, choose_device(device))
+        data = dataset.tensors()
+        self.images, self.labels = data["test.images"], data["test.labels"]
+        self.frames: list[pd.DataFrame] = []
+        self.runs: list[dict[str, Any]] = []
+        self.findings: list[dict[str, Any]] = []
+        self._judge("none", self.images, torch.arange(len(self.images)))
+        samples = attack_order(self.labels)[:_HARMLESS_IMAGES]
+        for name, change in HARMLESS.items():
+            self._judge(name, change(self.images[samples]), samples)
+
+    def add_attack(self, attack: Artifact) -> None:
+        columns = attack.tensors()
+        self.findings += attack.details["findings"]
+        for index, run in enumerate(attack.details["runs"]):
+            rows = {name: column[columns["run"] == index] for name, column in columns.items()}
+            self._add_run(run, rows["images"], rows["sample"], rows["target"], rows["queries"])
+        aimed_at, judged = attack.settings["members"], len(self.model.members)
+        adapted = [run for run in attack.details["runs"] if run["knows"] not in KEYLESS_LEVELS]
+        if adapted and aimed_at != judged:
+            detail = f"The attack was aimed at {aimed_at} members, and {judged} were judged."
+            levels = [run["knows"] for run in attack.details["runs"]]
+            for budget in dict.fromkeys(Budget.from_json(r["norm"], r["eps"]) for r in adapted):
+                self.findings.append(finding("members", False, detail, budget, levels))
+
+    def add_foreign(self, path: Path, knows: str, budget: Budget) -> None:
+        images, samples = read_foreign(path, self.model.shape, len(self.images))
+        run = {"attack": f"external:{path.stem}", "knows": knows, "norm": budget.norm}
+        self._add_run(
+            {
+                **run,
+                "eps": budget.json_eps,
+                "samples": len(samples.unique()),
+                "queries": 0,
+                "probe": None,
+                "partial": True,
+            },
+            images,
+            samples,
+        )
+
+    def result(self) -> Result:
+        rows = pd.concat(self.frames, ignore_index=True)
+        rows = rows.astype(dict.fromkeys(_TEXT_COLUMNS, "string"))
+        rows = rows.astype(dict.fromkeys(_TEXT_COLUMNS, "category"))
+        model, design, rule = self.card.artifact, self.card.design, self.model.ensemble.rule
+        # A twin shares all of this with its keyed model, but for the transform.
+        shared = {name: model.settings[name] for name in ("schedule", "init", "reject_rate")}
+        twin = replace(design.twin(), unkeyed=True)
+        about = {
+            "model": self.card.short_id,
+            "dataset": self.card.data.name,
+            "dataset_digest": self.dataset.digest,
+            "classes": self.card.data.classes,
+            "defense": design.defense,
+            "unkeyed": design.unkeyed,
+            "members": len(self.model.members),
+            "seed": model.manifest.seed,
+            "key_fingerprint": model.manifest.key_fingerprint,
+            "network": self.card.schedule["arch"],
+            "setup": digest_of([self.dataset.digest, shared, asdict(design)]),
+            "family": digest_of([self.dataset.digest, shared, asdict(twin)]),
+            "lowest_margin": rule.lowest_threshold - rule.threshold,
+            "runs": self.runs,
+            "findings": self.findings,
+        }
+        return Result(rows, about, str(self.model.ensemble.device))
+
+    def _add_run(self, run: dict[str, Any], *columns: Tensor) -> None:
+        self.runs.append(run)
+        self._judge(run["attack"], *columns, run=run)
+
+    def _judge(
+        self,
+        name: str,
+        images: Tensor,
+        samples: Tensor,
+        targets: Tensor | None = None,
+        queries: Tensor | None = None,
+        run: dict[str, Any] | None = None,
+    ) -> None:
+        budget = Budget.from_json(run["norm"], run["eps"]) if run else _UNLIMITED
+        ball, l2 = (ball_for(limit, self.model.shape) for limit in (budget, _UNLIMITED))
+        batches = torch.arange(len(images)).split(max(1, _PIXELS_AT_ONCE // images[0].numel()))
+        with progress(f"Judging {name}", len(images)) as advance:
+            for at in batches:
+                changed, clean = images[at], self.images[samples[at]]
+                labels, distances = self.labels[samples[at]], ball.distance(changed, clean)
+                if not ball.contains(changed, clean).all():
+                    raise AdvkeyError(
+                        f"In '{name}', the image for test sample {samples[at][distances.argmax()]} "
+                        f"is at {budget.norm} distance {distances.max():.4g}, over the budget of "
+                        f"{budget.eps:.4g}. Check its sample number, or set --norm and --eps."
+                    )
+                predictions = self.model.predict(changed)
+                nearest, margins = (part.cpu() for part in self.model.ensemble.decide(changed))
+                won = wins(predictions, labels, changed, clean, ball)
+                otherwise = np.where(predictions == REJECTED, "rejected", "correct")
+                columns = {
+                    "dataset": self.card.data.name,
+                    "defense": self.card.design.defense,
+                    "model": self.card.short_id,
+                    "attack": name,
+                    "knows": run["knows"] if run else None,
+                    "norm": budget.norm if run else None,
+                    "eps": budget.eps if run else np.nan,
+                    "members": len(self.model.members),
+                    "sample": samples[at].numpy(),
+                    "target": NO_TARGET if targets is None else targets[at].numpy(),
+                    "label": labels.numpy(),
+                    "prediction": predictions.numpy(),
+                    "outcome": np.where(won, "wrong", otherwise),
+                    "margin": margins.numpy(),
+                    "distance": distances.numpy(),
+                    "queries": 0 if queries is None else queries[at].numpy(),
+                    "run": len(self.runs) - 1 if run else -1,
+                    "nearest": nearest.numpy(),
+                    "l2": l2.distance(changed, clean).numpy(),
+                }
+                self.frames.append(pd.DataFrame(columns))
+                advance(len(at))
