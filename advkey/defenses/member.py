@@ -43,5 +43,5 @@ class Member(nn.Module):
         return features.contiguous(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, noise: float = 0.0) -> Tensor:
-        logits: Tensor = self.network.body(self.features(images, noise))
+        logits: Tensor = self.network.gain(self.network.body(self.features(images, noise)))
         return logits

@@ -34,13 +34,13 @@ class Scorer:
             rows = member.rows()
         if rows is None:
             values = torch.arange(256, device=member.codebook.device)[:, None] / 255
-            trunk = nn.Sequential(network.front, _ChannelsLast(), network.body)
+            trunk = nn.Sequential(network.front, _ChannelsLast(), network.body, network.gain)
             return cls(values, member.transform, trunk, has_table=False)
         stem: nn.Module = nn.Identity()
         if network.begins_with_convolution:
             path, stem = first_convolution(network.body)
             network.body.set_submodule(path, nn.Identity())
-        return cls(rows, stem, network.body, has_table=True)
+        return cls(rows, stem, nn.Sequential(network.body, network.gain), has_table=True)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Logits for byte images."""

@@ -10,9 +10,9 @@ Shape = tuple[int, int, int]
 def small(shape: Shape, outputs: int) -> nn.Module:
     """For small greyscale images."""
     channels, height, width = shape
-    places = -(-height // 8) * -(-width // 8)
+    places = -(-(height // 2) // 4) * -(-(width // 2) // 4)
     return nn.Sequential(
-        *_layer(channels, 32, kernel=5, stride=2),
+        *_finished(_Halving(channels, 32, kernel_size=6, stride=2, padding=2, bias=False)),
         *_layer(32, 64, stride=2),
         *_layer(64, 64),
         *_layer(64, 96, stride=2),
@@ -57,6 +57,22 @@ class Whitening(nn.Conv2d):
         self.requires_grad_(False)
 
 
+class _Halving(nn.Conv2d):
+    """A convolution of stride 2, run at stride 1 on 2×2 blocks where its input needs a gradient:
+    with so few input channels, that gradient is five times faster on a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.requires_grad or input.shape[2] % 2 or input.shape[3] % 2:
+            return super().forward(input)
+        return F.conv2d(_blocks(input), _blocks(self.weight), self.bias, padding=1)
+
+
+def _blocks(planes: Tensor) -> Tensor:
+    """N×C×H×W → N×4C×H/2×W/2, in channels-last memory."""
+    rows = planes.movedim(1, -1).flatten(2).unflatten(2, (planes.shape[3] // 2, -1))
+    return rows.unflatten(1, (-1, 2)).transpose(2, 3).flatten(3).movedim(-1, 1)
+
+
 class _Residual(nn.Module):
     def __init__(self, *layers: nn.Module) -> None:
         super().__init__()
@@ -71,5 +87,9 @@ def _layer(
     inputs: int, outputs: int, kernel: int = 3, stride: int = 1, pool: bool = False
 ) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    pooling = [nn.MaxPool2d(2)] if pool else []
-    return [convolution, *pooling, nn.BatchNorm2d(outputs, momentum=0.2), nn.ReLU(inplace=True)]
+    return _finished(convolution, pool)
+
+
+def _finished(convolution: nn.Conv2d, pool: bool = False) -> list[nn.Module]:
+    norm = nn.BatchNorm2d(convolution.out_channels, momentum=0.2)
+    return [convolution, *([nn.MaxPool2d(2)] if pool else []), norm, nn.ReLU(inplace=True)]

@@ -49,14 +49,25 @@ class Decoder(nn.Module):
         return torch.relu(self.hidden((digests - 0.5) * 12**0.5))  # unit variance
 
 
+class Gain(nn.Module):
+    """Scales the logits. It is set after training, on the validation split."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.factor = nn.Buffer(torch.ones(()))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits * self.factor
+
+
 class Network(nn.Module):
     def __init__(self, front: nn.Module, body: nn.Module, *, begins_with_convolution: bool) -> None:
         super().__init__()
-        self.front, self.body = front, body
+        self.front, self.body, self.gain = front, body, Gain()
         self.begins_with_convolution = begins_with_convolution
 
     def forward(self, transformed: Tensor) -> Tensor:
-        logits: Tensor = self.body(self.front(transformed))
+        logits: Tensor = self.gain(self.body(self.front(transformed)))
         return logits
 
 

@@ -14,5 +14,5 @@ def fuse_batch_norms(network: nn.Module) -> None:
     """Merge each batch norm into the convolution just before it. For inference only."""
     for block in [module for module in network.modules() if type(module) is nn.Sequential]:
         for place, (before, after) in enumerate(pairwise(list(block))):
-            if type(before) is nn.Conv2d and type(after) is nn.BatchNorm2d:
+            if isinstance(before, nn.Conv2d) and type(after) is nn.BatchNorm2d:
                 block[place], block[place + 1] = fuse_conv_bn_eval(before, after), nn.Identity()

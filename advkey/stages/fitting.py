@@ -22,6 +22,7 @@ from advkey.store.artifact import section
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.loop import fit
+from advkey.training.sharpening import sharpen
 from advkey.transforms.base import build_transform
 
 if TYPE_CHECKING:
@@ -49,9 +50,11 @@ def fit_model(
             member = Member(transform, Blueprint(schedule.arch, schedule.decoder), codebook)
             compute = partial(_fit_member, job, member.to(device), index, data)
             trained = workspace.produce(replace(request, outside=given), compute, force=force)
-        weights = trained.tensors()
-        member.network.load_state_dict(weights)
+        member.network.load_state_dict(trained.tensors())
         members.append(member.eval())
+        if schedule.sharpen:
+            sharpen(member, data["val.images"], data["val.labels"])
+        weights = member.network.state_dict()
         contents[f"codebook.{index}"] = codebook
         contents |= {f"network.{index}.{name}": value for name, value in weights.items()}
 

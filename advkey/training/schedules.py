@@ -28,10 +28,11 @@ class Schedule:
     noise: float = 0.0  # σ of the Gaussian noise added after the transform
     smoothing: float = 0.0
     bfloat16: bool = False
+    sharpen: bool = False  # scale multi-bit outputs up, as far as the validation split allows
 
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
-        return replace(self, noise=0.0)
+        return replace(self, noise=0.0, sharpen=False)
 
 
 def choose_schedule(
@@ -91,4 +92,5 @@ def _fast(
         augmentation,
         smoothing=0.0 if design.code else 0.1,
         bfloat16=True,
+        sharpen=design.code is not None,
     )

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from advkey import kernels
@@ -43,7 +42,7 @@ def look_up(rows: Tensor, images: Tensor) -> Tensor:
     """Replace each byte by its row: N×C×H×W → N×(C·k)×H×W, in channels-last memory."""
     pixels = images.permute(0, 2, 3, 1)
     if rows.requires_grad and torch.is_grad_enabled():
-        found = F.embedding(pixels.int(), rows)
+        found = rows.index_select(0, pixels.flatten().long()).view(*pixels.shape, -1)
     else:
         found = kernels.expand(pixels.contiguous(), rows)
     return found.flatten(3).permute(0, 3, 1, 2)
