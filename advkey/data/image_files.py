@@ -1,6 +1,5 @@
 """Images that are each in a file of their own."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -11,7 +10,7 @@ from advkey.data.pictures import Shape, native_shape
 from advkey.data.workers import decode
 
 _FILES_PER_BATCH = 256
-_FILES_SURVEYED_IN_PROCESS = 32
+_FILES_SURVEYED = 1000
 
 
 @dataclass(frozen=True)
@@ -19,18 +18,12 @@ class ImageFiles:
     files: Sequence[str]
 
     def native_shapes(self) -> Iterator[Shape]:
-        # The first few often settle the question, and then no worker need start.
-        yield from map(native_shape, self.files[:_FILES_SURVEYED_IN_PROCESS])
-        rest = self.files[_FILES_SURVEYED_IN_PROCESS:]
-        for answer in decode(_batched(rest, _FILES_PER_BATCH), None):
-            yield from map(tuple, json.loads(answer))
+        """Opening a small file costs as much as decoding it, so a large split is only sampled."""
+        return map(native_shape, self.files[:: -(-len(self.files) // _FILES_SURVEYED)])
 
     def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
         files = [self.files[row] for row in rows]
         per_batch = min(_FILES_PER_BATCH, images_per_chunk(prod(shape)))
-        for answer in decode(_batched(files, per_batch), shape):
+        batches = [files[start : start + per_batch] for start in range(0, len(files), per_batch)]
+        for answer in decode(batches, shape):
             yield from_rasters(answer, shape)
-
-
-def _batched(files: Sequence[str], size: int) -> list[Sequence[str]]:
-    return [files[start : start + size] for start in range(0, len(files), size)]

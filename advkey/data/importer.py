@@ -48,7 +48,7 @@ def read(source: Source, size: tuple[int, int] | None) -> Imported:
         check_size(size)
     contents = source.format.read(source.path)
     parts = _given_parts(source, contents)
-    classes = _classes(source, parts, contents.class_order)
+    classes = _classes(source, parts, contents)
     profile = identify(source, contents.known_set, parts)
     if size is None and profile:
         size = PROFILES[profile].size
@@ -73,8 +73,12 @@ def _given_parts(source: Source, contents: Contents) -> dict[str, Part]:
     return {name: parts[name] for name in ("train", "val", "test") if name in parts}
 
 
-def _classes(source: Source, parts: dict[str, Part], order: Sequence[str]) -> list[str]:
-    trained = set(parts["train"].labels)
+def _classes(source: Source, parts: dict[str, Part], contents: Contents) -> list[str]:
+    trained, order = set(parts["train"].labels), contents.class_order
+    if contents.known_set:  # its labels cannot be misspelt, so an excerpt may lack some in train
+        named = {label for part in parts.values() for label in part.labels}
+    else:
+        named = trained
     if not 2 <= len(trained) <= MAX_CLASSES:
         raise AdvkeyError(
             f"{source.path} has {len(trained):,} class(es) to train on, but needs 2 to "
@@ -82,21 +86,21 @@ def _classes(source: Source, parts: dict[str, Part], order: Sequence[str]) -> li
         )
     for name, part in parts.items():
         present = set(part.labels)
-        if unseen := present - trained:
+        if unseen := present - named:
             raise AdvkeyError(
                 f"{source.path}: class '{min(unseen)}' is in {name} but not in train. "
                 "Spell it as in train, or remove it."
             )
-        if absent := trained - present:
+        if absent := named - present:
             note(f"{len(absent)} class(es) have no {name} images, such as '{min(absent)}'.")
-    for name in sorted(trained):
-        if name != name.lower() and name.lower() in trained:
+    for name in sorted(named):
+        if name != name.lower() and name.lower() in named:
             note(f"'{name}' and '{name.lower()}' count as two classes.")
-    if trained <= set(order):
-        return [name for name in dict.fromkeys(order) if name in trained]
-    if all(name.isdecimal() for name in trained):
-        return sorted(trained, key=lambda name: (int(name), name))
-    return sorted(trained)
+    if named <= set(order):
+        return [name for name in dict.fromkeys(order) if name in named]
+    if all(name.isdecimal() for name in named):
+        return sorted(named, key=lambda name: (int(name), name))
+    return sorted(named)
 
 
 def _all_splits(source: Source, parts: dict[str, Part]) -> dict[str, tuple[Part, Sequence[int]]]:

@@ -10,7 +10,6 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from advkey.data.files import reading
 from advkey.data.limits import check_source_size
-from advkey.data.plain_png import plain_png
 
 Shape = tuple[int, int, int]
 ImageLike = str | os.PathLike[str] | bytes | Image.Image
@@ -26,34 +25,26 @@ def raster(image: ImageLike, shape: Shape) -> bytes:
     """H×W×C bytes: the image turned upright, flattened onto white and stretched to `shape`."""
     channels, height, width = shape
     mode = "L" if channels == 1 else "RGB"
-    png = plain_png(image)
-    picture = (png and png.decode()) or _upright_and_opaque(image, mode)
-    if picture.mode != mode:
-        picture = picture.convert(mode)
-    if picture.size != (width, height):
-        picture = picture.resize((width, height), Image.Resampling.BILINEAR)
-    return picture.tobytes()
-
-
-def native_shape(image: ImageLike) -> Shape:
-    """The shape at which `raster` would lose nothing, from the header where that is enough."""
-    if png := plain_png(image):
-        return len(png.mode), png.size[1], png.size[0]
-    with _opened(image) as picture:
-        width, height = picture.size
-        if width != height and _is_sideways(picture):
-            width, height = height, width
-        return 1 if _is_grey(picture) else 3, height, width
-
-
-def _upright_and_opaque(image: ImageLike, mode: str) -> Image.Image:
     with _opened(image) as picture:
         ImageOps.exif_transpose(picture, in_place=True)
         picture = _eight_bit(picture)
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
-        return picture.convert(mode)
+        if picture.mode != mode:
+            picture = picture.convert(mode)
+        if picture.size != (width, height):
+            picture = picture.resize((width, height), Image.Resampling.BILINEAR)
+        return picture.tobytes()
+
+
+def native_shape(image: ImageLike) -> Shape:
+    """The shape at which `raster` would lose nothing, from the header where that is enough."""
+    with _opened(image) as picture:
+        width, height = picture.size
+        if width != height and _is_sideways(picture):
+            width, height = height, width
+        return 1 if _is_grey(picture) else 3, height, width
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, cast
 
-from advkey.data.pictures import Shape, native_shape, raster
+from advkey.data.pictures import Shape, raster
 from advkey.errors import AdvkeyError
 
 _MAX_WORKERS = 8
@@ -30,8 +30,8 @@ serve()
 """
 
 
-def decode(batches: Sequence[Sequence[str]], shape: Shape | None) -> Iterator[bytes]:
-    """For each batch in order, its rasters; with no `shape`, its native shapes in JSON."""
+def decode(batches: Sequence[Sequence[str]], shape: Shape) -> Iterator[bytes]:
+    """For each batch in order, its rasters."""
     count = min(_usable_cores(), _MAX_WORKERS, len(batches) // _BATCHES_WORTH_A_WORKER)
     if count < 2:
         yield from (_decode_batch(files, shape) for files in batches)
@@ -61,9 +61,7 @@ def serve() -> None:
             os._exit(1)  # The parent was killed; a normal exit would complain as it flushed.
 
 
-def _decode_batch(files: Sequence[str], shape: Shape | None) -> bytes:
-    if shape is None:
-        return json.dumps([native_shape(file) for file in files]).encode()
+def _decode_batch(files: Sequence[str], shape: Shape) -> bytes:
     return b"".join(raster(file, shape) for file in files)
 
 
@@ -82,7 +80,7 @@ class _Worker:
         self._answers = cast(IO[bytes], process.stdout)
         self._first_file = ""
 
-    def send(self, files: Sequence[str], shape: Shape | None) -> None:
+    def send(self, files: Sequence[str], shape: Shape) -> None:
         self._first_file = files[0]
         with suppress(BrokenPipeError):  # `receive` reports a worker that has died.
             _write(self._requests, [files, shape])
