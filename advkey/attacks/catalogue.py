@@ -28,6 +28,21 @@ ATTACKS = {
     "rays": Entry("rays:attack", ("queries",), ("linf",), minimum_norm=True),
     "square": Entry("square:attack", ("key",), ("linf", "l2")),
     "pgd": Entry("pgd:attack", _ON_ANY_PROXY, ("linf", "l2")),
+    "noise": Entry("noise:attack", ("nothing",), ("linf",)),
+    "targeted-pgd": Entry("pixel_space:pgd_attack", _ON_ANY_PROXY, ("linf", "l2")),
+    "cw-l2": Entry("pixel_space:cw_attack", _ON_ANY_PROXY, ("l2",), minimum_norm=True),
+    "cw-l0": Entry("pixel_space:cw_attack", _ON_ANY_PROXY, ("l0",), minimum_norm=True),
+    "cw-linf": Entry("pixel_space:cw_attack", _ON_ANY_PROXY, ("linf",), minimum_norm=True),
+    "shared-codes-pgd": Entry("pixel_space:shared_codes_pgd", ("weights",), ("linf", "l2")),
+    "shared-codes-cw": Entry(
+        "pixel_space:shared_codes_cw", ("weights",), ("l2",), minimum_norm=True
+    ),
+    "encoded-pgd": Entry("encoded:pgd_attack", _WITH_OR_WITHOUT_KEY, ("linf",)),
+    "encoded-cw": Entry("encoded:cw_attack", _WITH_OR_WITHOUT_KEY, ("l2",)),
+    "encoded-pgd-forced": Entry("encoded:forced_pgd_attack", _WITH_OR_WITHOUT_KEY, ("linf",)),
+    "encoded-cw-forced": Entry("encoded:forced_cw_attack", _WITH_OR_WITHOUT_KEY, ("l2",)),
+    "algorithm1-pgd": Entry("algorithm1:pgd_attack", _WITH_OR_WITHOUT_KEY, ("linf",), "key"),
+    "algorithm1-cw": Entry("algorithm1:cw_attack", _WITH_OR_WITHOUT_KEY, ("l2",), "key"),
 }
 
 _ANY_ART_ATTACK = Entry("art_by_name:attack", LEVELS, NORMS, "key", minimum_norm=True)

@@ -10,18 +10,17 @@ from advkey.attacks.art_bridge import (
     to_art,
     wrong_progress,
 )
+from advkey.attacks.each_target import steps_for
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.task import Attempts, Task
 from advkey.defenses.art_view import EnsembleView, art_estimator, import_art
 from advkey.defenses.ensemble import Ensemble
-
-_STEPS, _QUICK_STEPS = 100, 20
-PATH_LENGTH = 2.5  # all the steps together, in radii: enough to cross the ball from any start
+from advkey.search.pgd import PATH_LENGTH
 
 
 def attack(knows: Knowledge, task: Task) -> Attempts:
     proxy, eps = knows.proxy(), art_eps(task.ball)
-    steps = _QUICK_STEPS if task.quick else _STEPS
+    steps = steps_for(task)
     pgd = import_art().attacks.evasion.ProjectedGradientDescentPyTorch(
         art_estimator(_Logits(proxy), _WrongProgress(proxy), task.images.shape[1:], knows.classes),
         norm=ART_NORMS[task.ball.budget.norm],

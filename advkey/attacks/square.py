@@ -27,7 +27,8 @@ from advkey.search.balls import Ball
 
 _ITERATIONS, _QUICK_ITERATIONS = 5000, 500
 _FIRST_SHARE = 0.8  # of the image that the first squares cover
-_SMALLEST_SIDE = 4  # ART's smallest L2 square is 3 wide, and needs room to move
+_SMALLEST_SIDE = 3  # that of ART's smallest L2 square
+_BORDER = ((0, 0), (0, 0), (0, 1), (0, 1))  # ART's squares never reach the last row or column
 
 Rows = NDArray[np.int64]
 
@@ -41,7 +42,7 @@ def attack(knows: Knowledge, task: Task) -> Attempts:
 
 def _search(proxy: Ensemble, task: Task, clean: Tensor, labels: Tensor) -> Tensor:
     best = _Incumbents(proxy, clean, labels, task.ball)
-    start = np.ascontiguousarray(best.turned(to_art(clean)))
+    start = np.pad(best.turned(to_art(clean)), _BORDER)
     height, width = start.shape[2:]
     square = import_art().attacks.evasion.SquareAttack(
         _pass_through(start.shape[1:]),
@@ -75,7 +76,7 @@ class _Incumbents:
         return points.swapaxes(2, 3) if height > width else points
 
     def loss(self, points: Floats, rows: Rows) -> Floats:
-        points, losses = self.turned(points), self.losses[rows]
+        points, losses = self.turned(points[:, :, :-1, :-1]), self.losses[rows]
         fresh = (points != self._points[rows]).any((1, 2, 3))
         if fresh.any():
             losses[fresh] = self._try(points[fresh], rows[fresh])
@@ -92,7 +93,7 @@ class _Incumbents:
         better = losses < self.losses[rows]
         kept = rows[better]
         self._points[kept], self.losses[kept] = points[better], losses[better]
-        self.images[kept] = images[better]
+        self.images[kept] = images[better.tolist()]
         return losses
 
 

@@ -1,0 +1,148 @@
+"""Carlini and Wagner's attacks (2017) in L2, L0 and L∞, at confidence 0, on bytes.
+
+The paper restarts Adam for each value of its constant, its bound τ or its set of free pixels.
+Here they move between the steps of one run. Of its three ways to stay in range, this one clips:
+under tanh, a black or white pixel takes hundreds of steps to start moving.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from advkey.search.aim import Aim, rival_lead
+from advkey.search.balls import Ball, l2_norm, per_image
+
+_ROUNDING_MARGIN = 1e-3  # a success must survive being run in another batch
+_MOMENTUM, _SQUARE_MOMENTUM = 0.5, 0.95
+_FIRST_RATE, _LAST_RATE = 0.3, 0.01  # steps, as shares of the largest change that has worked
+_FIRST_SCALE = 128.0  # stands for that change until something has worked
+_FIRST_CONSTANT, _CONSTANT_FACTOR = 255.0, 1.4
+_FIRST_CUT = 0.3
+_PATIENCE = 6
+
+
+def carlini_wagner(aim: Aim, ball: Ball, steps: int) -> Tensor:
+    """The closest success in `ball`'s norm, else the last iterate. Either may be outside it."""
+    clean = aim.clean
+    norm = _NORMS[ball.budget.norm](clean)
+    changes = mean = square = torch.zeros_like(clean, dtype=torch.float32)
+    best, smallest = clean, changes.new_full((len(clean),), torch.inf)
+    scale = torch.full_like(smallest, _FIRST_SCALE)
+
+    for step in range(1, steps + 1):
+        images = (clean + changes).round().to(torch.uint8)
+        direction, logits = aim.descent(rival_lead, images)
+        direction = direction / l2_norm(direction).clamp(min=1e-30)  # sigmoids saturate
+        nearest, margin = aim.rule.decide(logits)
+        succeeded = (nearest == aim.targets) & (margin > _ROUNDING_MARGIN)
+        sizes = (ball.distance(images, clean) * ball.unit).float()
+        improved = succeeded & (sizes < smallest)
+        best = torch.where(per_image(improved | smallest.isinf()), images, best)
+        smallest = torch.where(improved, sizes, smallest)
+        scale = torch.where(improved, changes.flatten(1).abs().amax(1), scale)
+
+        left = (1 + math.cos(math.pi * step / steps)) / 2
+        norm.adapt(_Step(succeeded, improved, smallest, direction, changes, left))
+        push = norm.push(direction, changes)
+        mean = mean.lerp(push, 1 - _MOMENTUM)
+        square = square.lerp(push.square(), 1 - _SQUARE_MOMENTUM)
+        unbias = math.sqrt(1 - _SQUARE_MOMENTUM**step) / (1 - _MOMENTUM**step)
+        rate = per_image(scale * unbias * norm.rate(left))
+        changes = norm.confine(changes + rate * mean / (square.sqrt() + 1e-12))
+        changes = (clean + changes).clamp(0, 255) - clean
+    return best
+
+
+class _Step(NamedTuple):
+    succeeded: Tensor
+    improved: Tensor
+    smallest: Tensor  # the size of the best success, in levels or pixels; infinite before one
+    direction: Tensor
+    changes: Tensor
+    left: float  # falls from 1 to 0 over the run
+
+
+class _Norm(ABC):
+    """How one of the three attacks keeps its changes small."""
+
+    @abstractmethod
+    def adapt(self, step: _Step) -> None:
+        """Learn from one step."""
+
+    def rate(self, left: float) -> float:
+        return _LAST_RATE + (_FIRST_RATE - _LAST_RATE) * left
+
+    def push(self, direction: Tensor, changes: Tensor) -> Tensor:
+        return direction
+
+    def confine(self, changes: Tensor) -> Tensor:
+        return changes
+
+
+class _L2(_Norm):
+    """Descend ½‖δ‖² + c·f, where c rises after a failure and falls after a success."""
+
+    def __init__(self, clean: Tensor) -> None:
+        self._constant = torch.full((len(clean),), _FIRST_CONSTANT, device=clean.device)
+
+    def adapt(self, step: _Step) -> None:
+        factor = _CONSTANT_FACTOR ** torch.where(step.smallest.isinf(), 1, 0.03 + 0.3 * step.left)
+        self._constant *= torch.where(step.succeeded, 1 / factor, factor)
+
+    def push(self, direction: Tensor, changes: Tensor) -> Tensor:
+        return per_image(self._constant) * direction - changes
+
+
+class _Tightening(_Norm):
+    """Ask for less than the best so far, and for a smaller cut when that keeps failing."""
+
+    def __init__(self, clean: Tensor) -> None:
+        self._bound = torch.full((len(clean),), torch.inf, device=clean.device)
+        self._cut = torch.full_like(self._bound, _FIRST_CUT)
+        self._waited = torch.zeros_like(self._bound)
+
+    def adapt(self, step: _Step) -> None:
+        smallest = step.smallest
+        self._waited = (self._waited + 1).masked_fill(step.improved | smallest.isinf(), 0)
+        self._cut = torch.where(self._stuck, self._cut / 2, self._cut)
+        self._bound = (smallest * (1 - self._cut)).floor().minimum(smallest - 1).clamp(min=0)
+
+    @property
+    def _stuck(self) -> Tensor:
+        return self._waited % _PATIENCE == _PATIENCE - 1
+
+
+class _Linf(_Tightening):
+    def confine(self, changes: Tensor) -> Tensor:
+        return changes.clamp(-per_image(self._bound), per_image(self._bound))
+
+
+class _L0(_Tightening):
+    """After each success, put back the pixels whose changes are worth least: g·δ."""
+
+    def __init__(self, clean: Tensor) -> None:
+        super().__init__(clean)
+        self._clean = clean
+        self._ranks = torch.zeros_like(clean[:, :1], dtype=torch.int64)
+
+    def adapt(self, step: _Step) -> None:
+        super().adapt(step)
+        # The paper never frees a pixel again. When stuck, rank by what each could give instead.
+        room = 255.0 * (step.direction > 0) - self._clean
+        changes = torch.where(per_image(self._stuck), room, step.changes)
+        due = step.improved | self._stuck
+        places = (step.direction * changes)[due].abs().sum(1, keepdim=True)
+        order = places.flatten(1).argsort(dim=1, descending=True, stable=True)
+        self._ranks[due] = order.argsort(dim=1).view(places.shape)
+
+    def rate(self, left: float) -> float:
+        return _FIRST_RATE  # the few pixels left have far to go, right to the end
+
+    def confine(self, changes: Tensor) -> Tensor:
+        return changes * (self._ranks < per_image(self._bound))
+
+
+_NORMS: dict[str, type[_L2 | _Linf | _L0]] = {"l2": _L2, "linf": _Linf, "l0": _L0}

@@ -1,0 +1,63 @@
+"""Carlini and Wagner's attacks, against optima that are known exactly."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from advkey.attacks.pixel_space import cw_attack
+from advkey.defenses.rules import DistanceRule
+from advkey.search.aim import Aim
+from advkey.search.carlini_wagner import carlini_wagner
+
+NORMS = ["l2", "linf", "l0"]
+
+
+def fewest_pixels(linear):
+    logits = linear.ensemble.logits(linear.images)[0]
+    shortfall = logits.gather(1, linear.labels[:, None]) - logits + linear.ensemble.rule.threshold
+    slope = linear.weights - linear.weights[linear.labels, None]
+    gains = slope * ((slope > 0).float() - linear.images.flatten(1)[:, None] / 255)
+    totals = gains.sort(descending=True).values.cumsum(2)
+    return (totals <= shortfall[..., None]).sum(2).amin(1) + 1
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize(("classes", "threshold"), [(2, 0.0), (2, 2.0), (4, 0.0)])
+def test_comes_within_five_percent_of_the_optimum(
+    build_linear, build_knowledge, norm, classes, threshold
+):
+    linear = build_linear(classes, threshold, count=40)
+    task = linear.task(norm)
+    found = cw_attack(build_knowledge("nothing", linear.ensemble, task), task)
+    missed = linear.ensemble.predict(found.images) != found.targets
+    distances = task.ball.distance(found.images, linear.images[found.sources])
+    closest = distances.masked_fill(missed, math.inf).view(40, -1).amin(1)
+    optimum = fewest_pixels(linear) if norm == "l0" else linear.optimum(norm)
+    assert (closest <= 1.05 * optimum).all()
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("l2", 0.1), ("linf", 2 / 255), ("l0", 1)])
+def test_a_budget_too_small_confines_the_result(linear, build_knowledge, norm, eps):
+    task = linear.task(norm, eps)
+    found = cw_attack(build_knowledge("nothing", linear.ensemble, task), task)
+    distances = task.ball.distance(found.images, linear.images)
+    assert found.images.dtype == torch.uint8
+    assert ((distances > 0.9 * eps) & (distances <= eps + 1e-9)).all()
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_multi_bit_labels_are_pushed_all_the_way_to_acceptance(linear, norm):
+    codes = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1]])
+    rule = DistanceRule(torch.stack([codes, codes.roll(1, 0)]), tau=0.0, ties="reject")
+    weights = nn.init.orthogonal_(torch.empty(6, 36)) * 8
+
+    def logits(inputs):
+        return ((inputs.flatten(1) - 0.5) @ weights.T).view(-1, 2, 3).transpose(0, 1)
+
+    targets = torch.arange(len(linear.images)) % 3
+    found = carlini_wagner(Aim(logits, rule, linear.images, targets), linear.task(norm).ball, 100)
+    decision = rule.decide(logits(found / 255))
+    assert torch.equal(decision.prediction, targets)
+    assert decision.margin.median() < 1  # confidence 0: it goes no further than it must

@@ -1,0 +1,152 @@
+"""Zhu's attacks: noise, targeted PGD, and those that work on the digests."""
+
+import importlib
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from advkey.attacks.catalogue import entry_for
+from advkey.attacks.digests import Digests
+from advkey.defenses.rules import DistanceRule
+from advkey.errors import AdvkeyError
+from advkey.search.aim import cross_entropy
+from advkey.transforms.injection import look_up
+
+ON_DIGESTS = [
+    ("encoded-pgd", "linf", 0.4),
+    ("encoded-pgd-forced", "linf", 0.4),
+    ("algorithm1-pgd", "linf", 0.4),
+    ("encoded-cw", "l2", 3.0),
+    ("encoded-cw-forced", "l2", 3.0),
+    ("algorithm1-cw", "l2", 2.0),
+]
+
+
+def run(knows, task):
+    module, function = entry_for(task.name).function.split(":")
+    return getattr(importlib.import_module(f"advkey.attacks.{module}"), function)(knows, task)
+
+
+def member(table, network=None):
+    return SimpleNamespace(table=table, network=network, input_shape=(table.shape[1], 6, 6))
+
+
+@pytest.fixture
+def with_members(linear, build_knowledge):
+    def build(members, task):
+        return replace(build_knowledge("key", linear.ensemble, task), members=lambda: members)
+
+    return build
+
+
+@pytest.fixture
+def hashed(linear, with_members):
+    """Two members' random digests, and their tables side by side."""
+    tables = torch.randint(256, (2, 256, 32), dtype=torch.uint8)
+    task = linear.task("linf")
+    digests = Digests(with_members([member(table) for table in tables], task), task)
+    return digests, torch.cat(list(tables), 1).double()
+
+
+def test_noise_is_a_hundred_draws_that_fill_the_ball(linear, build_knowledge):
+    task = linear.task("linf", 10 / 255, "noise")
+    found = run(build_knowledge("nothing", linear.ensemble, task), task)
+    changes = found.images.int() - linear.images[found.sources]
+    assert found.sources.bincount().tolist() == [100] * 8
+    assert changes.unique().tolist() == list(range(-10, 11))
+    assert len(changes.unique(dim=0)) == 800
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("linf", 0.6), ("l2", 2.5)])
+def test_targeted_pgd_reaches_every_wrong_class(build_linear, build_knowledge, norm, eps):
+    linear = build_linear(classes=4, threshold=1.0)
+    task = linear.task(norm, eps, "targeted-pgd")
+    found = run(build_knowledge("nothing", linear.ensemble, task), task)
+    pairs = [[i, c] for i, label in enumerate(linear.labels) for c in range(4) if c != label]
+    assert torch.stack([found.sources, found.targets], 1).tolist() == pairs
+    assert torch.equal(linear.ensemble.predict(found.images), found.targets)
+    assert task.ball.contains(found.images, linear.images[found.sources]).all()
+
+
+def test_the_multi_bit_loss_uses_each_members_own_code():
+    codes = torch.tensor([[[1, 0, 0], [0, 1, 0]], [[0, 0, 1], [1, 0, 0]]])
+    logits, targets = torch.randn(2, 4, 3), torch.tensor([0, 1, 1, 0])
+    expected = nn.BCEWithLogitsLoss(reduction="none")(logits, codes[:, targets].float())
+    found = cross_entropy(DistanceRule(codes, 0.0, "reject"), logits, targets)
+    assert torch.allclose(found, expected.sum((0, 2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "norm", "eps"), [("shared-codes-pgd", "linf", 0.4), ("shared-codes-cw", "l2", 2.0)]
+)
+def test_shared_codes_attacks_use_only_those_shadows(linear, build_knowledge, name, norm, eps):
+    task = linear.task(norm, eps, name)
+    knows = replace(build_knowledge("weights", linear.ensemble, task), stand_ins=None)
+    found = run(replace(knows, shadow=None, surrogates=None, networks=None), task)
+    assert torch.equal(linear.ensemble.predict(found.images), found.targets)
+
+
+@pytest.mark.parametrize(("name", "norm", "eps"), ON_DIGESTS)
+def test_digest_attacks_win_where_the_table_hides_nothing(linear, with_members, name, norm, eps):
+    values = torch.arange(256, dtype=torch.uint8)
+    table, trunk = torch.stack([values, 255 - values], 1), linear.ensemble.scorers[0].trunk
+    members = [member(table, lambda x: trunk((x[:, 0] + 1 - x[:, 1]) / 2))]
+    task = linear.task(norm, eps, name)
+    found = run(with_members(members, task), task)
+    reached = (linear.ensemble.predict(found.images) == found.targets).sum()
+    # Under tanh, a pixel that starts black or white never moves, so this one cannot win them all.
+    assert reached >= (5 if name == "algorithm1-cw" else 8)
+    assert task.ball.contains(found.images, linear.images).all()
+
+
+def test_each_network_gets_its_own_digests_as_it_was_trained_on_them(linear, with_members):
+    images = torch.randint(256, (2, 3, 6, 6), dtype=torch.uint8)
+    task = replace(linear.task("linf"), images=images, labels=linear.labels[:2])
+    tables = torch.randint(256, (2, 256, 4), dtype=torch.uint8)
+    members = [
+        SimpleNamespace(table=t, network=nn.Identity(), input_shape=(12, 6, 6)) for t in tables
+    ]
+    seen = []
+
+    def record(aim, clean):
+        seen.append(aim.logits(aim.clean / 255))
+        return clean
+
+    Digests(with_members(members, task), task).attempts(record)
+    assert torch.equal(seen[0], torch.stack([look_up(table / 255, images) for table in tables]))
+
+
+def test_only_the_forced_mapping_lets_a_small_change_through(linear, hashed):
+    digests, clean, ball = hashed[0], linear.images, linear.task("linf", 5 / 255).ball
+    encodings = digests.encode(clean).float()
+    encodings[:, :, :6, -1] += 1  # the top row of pixels
+    assert torch.equal(digests.invert(encodings, clean, ball), clean)
+    forced = digests.invert(encodings, clean, ball, forced=True)
+    assert (forced != clean)[:, :, 0].all()
+    assert torch.equal(forced[:, :, 1:], clean[:, :, 1:])
+    assert ball.contains(forced, clean).all()
+
+
+def test_the_l2_mapping_spends_its_budget_pixel_by_pixel_as_algorithm_1_does(linear, hashed):
+    (digests, table), clean, ball = hashed, linear.images, linear.task("l2", 1.5).ball
+    encodings, priority = torch.rand(8, 1, 36, 64) * 255, torch.rand(8, 1, 36)
+    expected = clean.flatten(1).clone()
+    for image, blocks, order in zip(expected, encodings[:, 0], priority[:, 0], strict=True):
+        left = ball.radius**2
+        for pixel in order.argsort(descending=True):
+            costs = (torch.arange(256) - int(image[pixel])).square()
+            distances = (table - blocks[pixel]).norm(dim=1).masked_fill(costs > left, torch.inf)
+            image[pixel] = distances.argmin()
+            left -= costs[distances.argmin()].item()
+    assert torch.equal(
+        digests.invert(encodings, clean, ball, priority=priority).flatten(1), expected
+    )
+
+
+def test_digest_attacks_refuse_a_model_without_an_injection(linear, with_members):
+    task = linear.task("linf", 0.1, "encoded-pgd")
+    with pytest.raises(AdvkeyError, match="this model has none"):
+        run(with_members([SimpleNamespace(table=None)], task), task)
