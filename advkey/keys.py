@@ -68,7 +68,7 @@ class KeyStream:
         import numpy as np
 
         words = np.frombuffer(self.bytes(8 * math.prod(shape)), ">u8").reshape(shape)
-        return ((words >> 12).astype(np.float64) + 0.5) / 2**52
+        return np.asarray(((words >> 12) + 0.5) / 2**52, np.float64)
 
     def normal(self, *shape: int) -> NDArray[np.float64]:
         import numpy as np
@@ -79,7 +79,9 @@ class KeyStream:
 
     def signs(self, *shape: int) -> NDArray[np.float32]:
         """Fair draws of -1 and +1."""
-        return (self.uniform(*shape) < 0.5).astype("float32") * 2 - 1
+        import numpy as np
+
+        return np.where(self.uniform(*shape) < 0.5, 1, -1).astype(np.float32)
 
     def permutation(self, count: int) -> NDArray[np.int64]:
         return self.uniform(count).argsort(kind="stable").astype("int64")

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from advkey.keys import KeyStream
+from advkey.store.manifest import digest_of
 
 
 def attack_order(labels: Tensor) -> Tensor:
@@ -15,3 +16,9 @@ def attack_order(labels: Tensor) -> Tensor:
         count = int(members.sum())
         place[members] = torch.arange(count, dtype=torch.float64) / count
     return shuffled[place.argsort(stable=True)]
+
+
+def describe(samples: Tensor) -> dict[str, int | str]:
+    """How many images these are, and a digest by which reports tell one choice from another."""
+    distinct = samples.unique().tolist()
+    return {"samples": len(distinct), "selection": digest_of(distinct)[:12]}

@@ -16,6 +16,9 @@ def train(
     schedule: Annotated[str, option("fast (ours) or paper.")] = "fast",
     epochs: Annotated[int | None, option("Default: the schedule's.")] = None,
     init: Annotated[Path | None, option("Start from these safetensors weights of --arch.")] = None,
+    adversarial: Annotated[
+        str | None, option("Train on PGD images within this L∞ distance, such as 8/255.")
+    ] = None,
     reject_rate: Annotated[
         float | None, option("Set the threshold to reject this share of validation images.")
     ] = None,

@@ -16,6 +16,8 @@ class Profile:
     """Whether an image flipped left to right keeps its class."""
     paper_network: str
     paper_epochs: int
+    fast_epochs: tuple[int, int]
+    """For one-hot labels, and for multi-bit ones, which must be confident as well as right."""
 
 
 # Zhu et al., section V and Table II. They give no L0 budget, so those are ours.
@@ -29,6 +31,7 @@ _MNIST = Profile(
     mirror=False,
     paper_network="lenet",
     paper_epochs=150,
+    fast_epochs=(12, 16),
 )
 _CIFAR10 = replace(
     _MNIST,
@@ -37,6 +40,7 @@ _CIFAR10 = replace(
     mirror=True,
     paper_network="zhu-resnet50",
     paper_epochs=400,
+    fast_epochs=(6, 48),
 )
 _IMAGENETTE = replace(
     _CIFAR10, size=(224, 224), eps={"linf": 4 / 255, "l2": 3.0, "l0": 100}, paper_epochs=600
@@ -48,7 +52,14 @@ PROFILES = {
     "fashion-mnist": _FASHION_MNIST,
     "cifar10": _CIFAR10,
     "cifar100": replace(_CIFAR10, code_bits=50, tau=3.0, digest="sha512", paper_epochs=800),
-    "gtsrb": replace(_CIFAR10, code_bits=8, code_weight=4, mirror=False, paper_network="zhu-vgg19"),
+    "gtsrb": replace(
+        _CIFAR10,
+        code_bits=8,
+        code_weight=4,
+        mirror=False,
+        paper_network="zhu-vgg19",
+        fast_epochs=(4, 4),
+    ),
     "imagenette": _IMAGENETTE,
 }
 
@@ -62,4 +73,11 @@ def profile_for(name: str | None, shape: tuple[int, int, int]) -> Profile:
         nearest = _IMAGENETTE
     else:
         nearest = _FASHION_MNIST if channels == 1 else _CIFAR10
-    return replace(nearest, size=None, code_bits=None, code_weight=None, mirror=False)
+    return replace(
+        nearest,
+        size=None,
+        code_bits=None,
+        code_weight=None,
+        mirror=False,
+        fast_epochs=_MNIST.fast_epochs,
+    )

@@ -14,8 +14,8 @@ _MOST_BITS = 1024
 
 def choose_code(classes: int, bits: int | None, weight: int | None) -> Spec:
     """Fill in what is missing with the shortest, most balanced code that has room."""
-    if (weight or 0) < 0 or not 1 <= (_FEWEST_BITS if bits is None else bits) <= _MOST_BITS:
-        raise AdvkeyError(f"--code-bits must be 1 to {_MOST_BITS}, and --code-weight 0 or more.")
+    if not 0 <= (weight or 0) < _MOST_BITS or not (bits is None or 1 <= bits <= _MOST_BITS):
+        raise AdvkeyError(f"--code-bits must be 1 to {_MOST_BITS}, and --code-weight below that.")
     if bits is None:
         bits = next(n for n in count(_FEWEST_BITS) if _capacity(n, weight) >= classes)
     if weight is None:

@@ -29,7 +29,7 @@ class Scorer:
     def of(cls, member: Member) -> "Scorer":
         network = copy.deepcopy(member.network).eval().requires_grad_(False)
         fuse_batch_norms(network)
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         with torch.no_grad():
             rows = member.rows()
         if rows is None:

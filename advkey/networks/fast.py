@@ -69,8 +69,9 @@ class _Halving(nn.Conv2d):
 
 def _blocks(planes: Tensor) -> Tensor:
     """N×C×H×W → N×4C×H/2×W/2, in channels-last memory."""
-    rows = planes.movedim(1, -1).flatten(2).unflatten(2, (planes.shape[3] // 2, -1))
-    return rows.unflatten(1, (-1, 2)).transpose(2, 3).flatten(3).movedim(-1, 1)
+    rows: Tensor = planes.movedim(1, -1).flatten(2).unflatten(2, (planes.shape[3] // 2, -1))
+    rows = rows.unflatten(1, (-1, 2))
+    return rows.transpose(2, 3).flatten(3).movedim(-1, 1)
 
 
 class _Residual(nn.Module):

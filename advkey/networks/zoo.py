@@ -15,13 +15,13 @@ _TRANSFORMERS = ("vit_", "swin_", "maxvit_")
 _SMALL_SIDE = 64
 
 
-def by_name(name: str, shape: Shape, outputs: int) -> Any:
+def by_name(name: str, shape: Shape, outputs: int) -> nn.Module:
     names = [known for known in models.list_models(models) if not known.startswith(_TRANSFORMERS)]
     require_known("network", name, [*NETWORKS, *names])
     # Training with auxiliary heads would return several outputs.
     has_side_heads = name in ("googlenet", "inception_v3")
     options = {"aux_logits": False, "init_weights": True} if has_side_heads else {}
-    network = models.get_model(name, num_classes=outputs, **options)
+    network: nn.Module = models.get_model(name, num_classes=outputs, **options)
     path, old = first_convolution(network)
     if old.in_channels != shape[0]:
         geometry: Any = (old.kernel_size, old.stride, old.padding)

@@ -72,7 +72,7 @@ def _by_knowledge(audit: Sequence[Row]) -> Chart:
 
 
 def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
-    for rows in grouped(worst, "dataset_digest", "norm", "run_samples"):
+    for rows in grouped(worst, "dataset_digest", "norm", "selection"):
         first = rows[0]
         yield Chart(
             f"Error against ε: {first['dataset']}, {first['run_samples']:,} images",

@@ -108,6 +108,12 @@ def _classes(rows: Sequence[Row]) -> Iterator[Section]:
             yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
 
 
+def _attack_name(row: Row, beside: Sequence[Row]) -> str:
+    """With its query budget, if the table has more than one."""
+    varies = len({other["queries"] for other in beside} - {None}) > 1
+    return f"{row['attack']} ({row['queries']:,})" if varies and row["queries"] else row["attack"]
+
+
 def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
     header: list[Cell] = ["attack", "knows", "images", "tries", "error"]
     header += [("mean", "error"), "detection", ("median", "L2")]
@@ -115,7 +121,7 @@ def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
         own.sort(key=lambda row: (LEVELS.index(row["knows"]), row["attack"] == WORST))
         lines: list[list[Cell]] = [
             [
-                repeats[0]["attack"],
+                _attack_name(repeats[0], own),
                 repeats[0]["knows"],
                 f"{repeats[0]['samples']:,}",
                 f"{max(row['tries'] for row in repeats):,}",

@@ -20,7 +20,8 @@ MODEL_FIELDS = (
 )
 FIELDS = (
     *MODEL_FIELDS,
-    *("class", "attack", "knows", "norm", "eps", "samples", "run_samples", "tries"),
+    *("class", "attack", "knows", "norm", "eps", "samples", "run_samples", "selection"),
+    *("tries", "queries"),
     *("accuracy", "rejected", "error", "error_low", "error_high", "mean_error", "detection"),
     *("median_l2", "still_accepted", "clean_accuracy", "clean_rejected"),
     *("reliable", "failed_checks", "partial", "comparable", "differs_in"),
@@ -29,10 +30,10 @@ FIELDS = (
     *("keyed_accuracy", "twin_accuracy", "keyed_error", "twin_error", "key_gain", "curve"),
 )
 # Rows compare when they agree on these; the values are what a reader is told.
-SETTING = {"dataset_digest": "data", "norm": "norm", "eps": "ε", "run_samples": "images"}
+SETTING = {"dataset_digest": "data", "norm": "norm", "eps": "ε", "selection": "images"}
 # Rows that agree on these differ only in seed or key.
 SAME_MODEL = ("setup", "members")
-SAME_FIGURE = (*SAME_MODEL, *SETTING, "class", "attack", "knows", "samples")
+SAME_FIGURE = (*SAME_MODEL, *SETTING, "class", "attack", "knows", "samples", "queries")
 
 
 def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list[Row]:
@@ -119,6 +120,7 @@ def _single_attacks(subject: Subject, label: int | None) -> Iterator[Row]:
             **rates.image_rates(tally),
             "attack": run.attack,
             "partial": run.partial,
+            "queries": run.queries,
             "mean_error": rates.ratio(tally.wrong.sum(), tally.tries.sum()),
             "detection": rates.detection(tally.rejected, tally.wrong),
             "median_l2": rates.median_l2(tally),
@@ -132,6 +134,7 @@ def _conditions(subject: Subject, threat: Threat, knows: str) -> Row:
         "norm": threat.norm,
         "eps": threat.eps,
         "run_samples": threat.samples,
+        "selection": threat.selection,
         "reliable": not failed_checks,
         "failed_checks": failed_checks,
     }

@@ -21,6 +21,7 @@ class Threat(NamedTuple):
     norm: str
     eps: float | None
     samples: int
+    selection: str  # a digest of which images those are
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Run:
     threat: Threat
     probe: list[int] | None
     partial: bool
+    queries: int | None  # the budget for an image
     tally: Tally
 
     @cached_property
@@ -109,13 +111,19 @@ def _add(subject: Subject, evaluation: Evaluation) -> None:
     ]
     for index, facts in enumerate(evaluation.about["runs"]):
         own = np.flatnonzero(run_index == index)
-        threat = Threat(facts["norm"], _budget(facts["eps"]), facts["samples"])
+        threat = Threat(facts["norm"], _budget(facts["eps"]), facts["samples"], facts["selection"])
         attack, knows = facts["attack"], facts["knows"]
         # The same run can arrive in several files, and must not count as more tries.
         identity = (attack, knows, threat, *(column[own].tobytes() for column in evidence))
         if identity not in subject.runs or subject.runs[identity].partial:
             subject.runs[identity] = Run(
-                attack, knows, threat, facts["probe"], facts["partial"], per_image(answers[own])
+                attack,
+                knows,
+                threat,
+                facts["probe"],
+                facts["partial"],
+                facts["queries"],
+                per_image(answers[own]),
             )
     subject.findings += evaluation.about["findings"]
 

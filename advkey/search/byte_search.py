@@ -41,7 +41,10 @@ def byte_search(goal: Goal, ball: Ball, steps: int) -> Record:
         moving = torch.rand_like(clean[:, :1], dtype=torch.float32) < share
         images = _move(images, clean, moving.expand(clean.shape), pull, rows, ball, price)
         if isinstance(ball, L2Ball):
-            price = price * torch.where(ball.contains(images, clean), 0.6, 1.5)
+            # What the whole image would have cost at this price, going by the pixels that moved.
+            spent = ((images.float() - clean).square() * moving).sum((1, 2, 3))
+            whole = spent / moving.float().mean((1, 2, 3)).clamp(min=1e-6)
+            price = price * (whole / ball.radius**2).clamp(0.1, 10) ** share
         if isinstance(ball, L2Ball | L0Ball):
             change = F.embedding(images.int(), rows) - F.embedding(clean.int(), rows)
             gain = (pull * change).sum(-1)

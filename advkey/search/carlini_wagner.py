@@ -14,8 +14,8 @@ from torch import Tensor
 
 from advkey.search.aim import Aim, rival_lead
 from advkey.search.balls import Ball, l2_norm, per_image
+from advkey.search.goal import SAFE_MARGIN
 
-_ROUNDING_MARGIN = 1e-3  # a success must survive being run in another batch
 _MOMENTUM, _SQUARE_MOMENTUM = 0.5, 0.95
 _FIRST_RATE, _LAST_RATE = 0.3, 0.01  # steps, as shares of the largest change that has worked
 _FIRST_SCALE = 128.0  # stands for that change until something has worked
@@ -37,7 +37,7 @@ def carlini_wagner(aim: Aim, ball: Ball, steps: int) -> Tensor:
         direction, logits = aim.descent(rival_lead, images)
         direction = direction / l2_norm(direction).clamp(min=1e-30)  # sigmoids saturate
         nearest, margin = aim.rule.decide(logits)
-        succeeded = (nearest == aim.targets) & (margin > _ROUNDING_MARGIN)
+        succeeded = (nearest == aim.targets) & (margin > SAFE_MARGIN)
         sizes = (ball.distance(images, clean) * ball.unit).float()
         improved = succeeded & (sizes < smallest)
         best = torch.where(per_image(improved | smallest.isinf()), images, best)

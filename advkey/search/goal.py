@@ -7,7 +7,7 @@ from torch import Tensor
 
 from advkey.defenses.ensemble import Ensemble
 
-_SAFE_MARGIN = 1e-3  # well above the rounding by which two ways to run a network differ
+SAFE_MARGIN = 1e-3  # well above the rounding by which two ways to run a network differ
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Record:
         score = progress.detach()
         if self.goal.stop_at_success:
             nearest, margin = rule.decide(logits.detach())
-            fooled = (margin > _SAFE_MARGIN) & (nearest != self.goal.labels[active])
+            fooled = (margin > SAFE_MARGIN) & (nearest != self.goal.labels[active])
             score = score.masked_fill(fooled, torch.inf)
         better = score > self.progress[active]
         self.images[active[better]] = images[better]

@@ -13,7 +13,7 @@ from advkey.attacks.audit import Bench, Rows, run_cascade, run_in_full
 from advkey.attacks.bpda import with_gradients
 from advkey.attacks.checks import self_checks
 from advkey.attacks.plan import Plan
-from advkey.attacks.sampling import attack_order
+from advkey.attacks.sampling import attack_order, describe
 from advkey.attacks.stand_in import learn_stand_ins
 from advkey.console import note
 from advkey.defenses import plain
@@ -80,8 +80,8 @@ class Attacker:
                 "knows": step.knows,
                 "norm": step.budget.norm,
                 "eps": step.budget.json_eps,
-                "samples": plan.samples,
-                "queries": plan.queries,
+                **describe(samples),
+                "queries": plan.queries if step.knows in ("queries", "weights") else None,
                 "probe": samples[bench.probe].tolist() if cascades else None,
                 "partial": plan.quick or not plan.is_audit,
             }
@@ -107,7 +107,7 @@ class Attacker:
         has["oracle"] = knowledge.Oracle(victim.predict, images, self.plan.queries)
         if level == "queries":
             return knowledge.KnowsQueries(**has)
-        opened = self._without_key if level == "weights" else lambda: victim
+        opened: Callable[[], Model] = self._without_key if level == "weights" else lambda: victim
         has |= {"networks": lambda: opened().ensemble, "members": lambda: opened().members}
         has |= {name: self._lazy[name] for name in ("stand_ins", "code_shadows")}
         if level == "weights":

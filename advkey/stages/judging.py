@@ -14,7 +14,7 @@ from advkey.attacks.exchange import read_foreign
 from advkey.attacks.harmless import HARMLESS
 from advkey.attacks.judge import wins
 from advkey.attacks.plan import KEYLESS_LEVELS
-from advkey.attacks.sampling import attack_order
+from advkey.attacks.sampling import attack_order, describe
 from advkey.attacks.task import NO_TARGET
 from advkey.console import progress
 from advkey.defenses.card import ModelCard
@@ -73,8 +73,8 @@ class Judging:
             {
                 **run,
                 "eps": budget.json_eps,
-                "samples": len(samples.unique()),
-                "queries": 0,
+                **describe(samples),
+                "queries": None,
                 "probe": None,
                 "partial": True,
             },
@@ -109,18 +109,18 @@ class Judging:
         }
         return Result(rows, about, str(self.model.ensemble.device))
 
-    def _add_run(self, run: dict[str, Any], *columns: Tensor) -> None:
+    def _add_run(self, run: dict[str, Any], images: Tensor, samples: Tensor, *more: Tensor) -> None:
         self.runs.append(run)
-        self._judge(run["attack"], *columns, run=run)
+        self._judge(run["attack"], images, samples, run, *more)
 
     def _judge(
         self,
         name: str,
         images: Tensor,
         samples: Tensor,
+        run: dict[str, Any] | None = None,
         targets: Tensor | None = None,
         queries: Tensor | None = None,
-        run: dict[str, Any] | None = None,
     ) -> None:
         budget = Budget.from_json(run["norm"], run["eps"]) if run else _UNLIMITED
         ball, l2 = (ball_for(limit, self.model.shape) for limit in (budget, _UNLIMITED))

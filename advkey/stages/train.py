@@ -8,6 +8,7 @@ from advkey.defenses.card import DataCard
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError, require_known
 from advkey.plugins import require_trust, source_digests
+from advkey.search.budget import Budget
 from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.schedules import Schedule, choose_schedule
@@ -22,6 +23,7 @@ def train(
     schedule: str = "fast",
     epochs: int | None = None,
     init: StrPath | None = None,
+    adversarial: str | float | None = None,
     reject_rate: float | None = None,
     tau: float | None = None,
     ties: str | None = None,
@@ -46,6 +48,8 @@ def train(
     chosen = choose_schedule(
         schedule, design, card.profile, card.shape, images, arch, epochs, init is not None
     )
+    if adversarial is not None:
+        chosen = replace(chosen, adversarial_eps=min(Budget.parse("linf", adversarial).eps, 1.0))
     job = Training(
         source,
         workspace.dataset_of(source, data),

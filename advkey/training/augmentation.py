@@ -6,23 +6,53 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_SHIFT_SHARE = 0.072  # 2 pixels at 28×28 and at 32×32
 
-def mirror(images: Tensor) -> Tensor:
-    """Shift by whole pixels and flip left to right, for pictures that have no handedness."""
-    count, _, height, width = images.shape
-    reach = max(1, min(height, width) // 16)
 
-    def shifted(size: int) -> Tensor:
-        offsets = torch.randint(-reach, reach + 1, (count, 1), device=images.device)
-        return (torch.arange(size, device=images.device) + offsets).clamp(0, size - 1)
+def mirror(images: Tensor, share: float = _SHIFT_SHARE) -> Tensor:
+    """Shift, and flip left to right: for pictures that have no handedness."""
+    return _shifted(torch.where(_spread(images, 1, 1, 1) > 0, images, images.flip(3)), share)
 
-    rows, columns = shifted(height), shifted(width)
-    columns = torch.where(_spread(images, 1) > 0, columns, columns.flip(1))
-    images = images.gather(2, rows[:, None, :, None].expand(images.shape))
-    return images.gather(3, columns[:, None, None, :].expand(images.shape))
+
+def mirror_and_erase(images: Tensor) -> Tensor:
+    """Shift further, and grey out a patch a quarter as wide: for runs long enough to overfit."""
+
+    def near_patch(size: int) -> Tensor:
+        offsets = torch.linspace(-1, 1, size, device=images.device) - _spread(images, 1, 1)
+        return offsets.abs() < 0.25
+
+    patch = near_patch(images.shape[2])[..., None] & near_patch(images.shape[3])[:, :, None]
+    return mirror(images, 1 / 10).masked_fill_(patch, 120)
 
 
 def warp(images: Tensor) -> Tensor:
+    """Distort half of a shuffled batch. The rest is only shifted, and so keeps its exact bytes."""
+    half = len(images) // 2
+    return torch.cat([_shifted(images[:half], _SHIFT_SHARE), _distorted(images[half:])])
+
+
+def trivial(images: Tensor) -> Tensor:
+    """TrivialAugment Wide: one operation at one random strength for each image."""
+    from torchvision.transforms import TrivialAugmentWide
+
+    augment = TrivialAugmentWide()
+    return torch.stack([augment(image) for image in images])
+
+
+def _shifted(images: Tensor, share: float) -> Tensor:
+    """By whole pixels, up to `share` of the shorter side, repeating the edge."""
+    count, _, height, width = images.shape
+    reach = max(1, int(min(height, width) * share))
+
+    def places(size: int) -> Tensor:
+        offsets = torch.randint(-reach, reach + 1, (count, 1), device=images.device)
+        return (torch.arange(size, device=images.device) + offsets).clamp(0, size - 1)
+
+    images = images.gather(2, places(height)[:, None, :, None].expand(images.shape))
+    return images.gather(3, places(width)[:, None, None, :].expand(images.shape))
+
+
+def _distorted(images: Tensor) -> Tensor:
     """Turn, scale, shear and shift a little. Colour images also change their exposure."""
     linear = torch.eye(2, device=images.device) * (1 + 0.08 * _spread(images, 1, 1))
     turn = torch.tensor([[0.0, -1.0], [1.0, 0.0]], device=images.device) * _spread(images, 1, 1)
@@ -35,14 +65,6 @@ def warp(images: Tensor) -> Tensor:
     return warped.round_().clamp_(0, 255).to(torch.uint8)
 
 
-def trivial(images: Tensor) -> Tensor:
-    """TrivialAugment Wide: one operation at one random strength for each image."""
-    from torchvision.transforms import TrivialAugmentWide
-
-    augment = TrivialAugmentWide()
-    return torch.stack([augment(image) for image in images])
-
-
 def _spread(images: Tensor, *shape: int) -> Tensor:
     """Uniform numbers between -1 and 1, of `shape` for each image."""
     return torch.rand(len(images), *shape, device=images.device) * 2 - 1
@@ -51,6 +73,7 @@ def _spread(images: Tensor, *shape: int) -> Tensor:
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda images: images,
     "mirror": mirror,
+    "mirror-and-erase": mirror_and_erase,
     "warp": warp,
     "trivial": trivial,
 }

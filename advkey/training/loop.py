@@ -14,11 +14,12 @@ from advkey.errors import AdvkeyError
 from advkey.networks.fast import Whitening
 from advkey.networks.network import Decoder
 from advkey.training.augmentation import AUGMENTATIONS
-from advkey.training.objectives import label_loss
+from advkey.training.objectives import label_loss, worst_case
 from advkey.training.optimisers import build_optimisers
 from advkey.training.schedules import Schedule
 
 _WARM_UP_STEPS = 20
+_RAMP_SHARE = 0.3  # of the run over which ε grows, since the full ε from the start can stall
 
 
 def fit(
@@ -36,7 +37,7 @@ def fit(
     labels = labels.to(images.device)
     # Equal batches, so that batch norm never meets a last batch of one image.
     steps_an_epoch = max(1, len(images) // schedule.batch_size)
-    member.network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    member.network.train().to(memory_format=torch.channels_last)
     _fit_fixed_layers(member, images[torch.randperm(len(images))[:500]].to(device), schedule)
 
     in_bfloat16 = schedule.bfloat16 and has_fast_bfloat16(device)
@@ -49,13 +50,20 @@ def fit(
 
     for epoch in range(schedule.epochs):
         total = torch.zeros((), device=device)
-        for batch in torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch):
-            inputs = augment(images.index_select(0, batch).to(device))
+        order = torch.randperm(len(images), device=images.device)
+        for step, batch in enumerate(order.tensor_split(steps_an_epoch), epoch * steps_an_epoch):
+            inputs, wanted = (
+                augment(images.index_select(0, batch).to(device)),
+                labels[batch].to(device),
+            )
+            if schedule.adversarial_eps:
+                ramp = min(1, (step + 1) / (_RAMP_SHARE * schedule.epochs * steps_an_epoch))
+                inputs = worst_case(
+                    member, inputs, wanted, ramp * schedule.adversarial_eps, multi_bit
+                )
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 logits = member(inputs, schedule.noise)
-            loss = label_loss(
-                logits.float(), labels[batch].to(device), codebook, schedule.smoothing
-            )
+            loss = label_loss(logits.float(), wanted, codebook, schedule.smoothing)
             member.zero_grad()
             loss.backward()
             for optimiser, scheduler in zip(optimisers, schedulers, strict=True):

@@ -8,10 +8,9 @@ from advkey.errors import AdvkeyError, require_known
 
 SCHEDULES = ("fast", "paper")
 
-# Epochs for one-hot and for multi-bit labels, which must also be confident to be accepted.
-_FAST_EPOCHS = {"fast-small": (12, 12), "fast-residual": (5, 16)}
-_OTHER_EPOCHS = (12, 12)
+_DECODERS = {"fast-small": "learnt", "fast-residual": "fitted"}
 _FINE_TUNING_EPOCHS = 2
+_LONG_RUN = 24
 _FEWEST_STEPS = 400  # small data sets get more epochs
 
 
@@ -28,11 +27,12 @@ class Schedule:
     noise: float = 0.0  # σ of the Gaussian noise added after the transform
     smoothing: float = 0.0
     bfloat16: bool = False
+    adversarial_eps: float = 0.0  # train on the worst images within this L∞ distance
     sharpen: bool = False  # scale multi-bit outputs up, as far as the validation split allows
 
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
-        return replace(self, noise=0.0, sharpen=False)
+        return replace(self, noise=0.0, adversarial_eps=0.0, sharpen=False)
 
 
 def choose_schedule(
@@ -53,8 +53,8 @@ def choose_schedule(
     is_small = shape[0] == 1 and max(shape[1:]) <= 48
     if require_known("schedule", name, SCHEDULES) == "fast":
         default = "fast-small" if is_small else "fast-residual"
-        schedule = _fast(arch or default, design, profile, shape, images, pretrained)
-    elif design.code:  # Zhu, section V-B
+        return _fast(arch or default, design, profile, shape, images, epochs, pretrained)
+    if design.code:  # Zhu, section V-B
         network = arch or profile.paper_network
         schedule = Schedule(
             network, None, profile.paper_epochs, 50, "adam", 5e-4, "halving", "trivial", noise=0.1
@@ -71,16 +71,27 @@ def _fast(
     profile: Profile,
     shape: tuple[int, int, int],
     images: int,
+    epochs: int | None,
     pretrained: bool,
 ) -> Schedule:
     batch_size = max(2, min(250 if max(shape[1:]) <= 64 else 32, images // 16))
-    epochs = _FAST_EPOCHS.get(arch, _OTHER_EPOCHS)[design.code is not None]
-    epochs = max(epochs, min(40, -(-_FEWEST_STEPS * batch_size // images)))
-    optimiser, learning_rate = ("muon", 0.06) if arch in _FAST_EPOCHS else ("adamw", 2e-3)
-    decoder = {"fast-small": "learnt", "fast-residual": "fitted"}.get(arch)
+    steps_an_epoch = max(1, images // batch_size)
+    if epochs is None:
+        epochs = profile.fast_epochs[design.code is not None]
+        epochs = max(epochs, min(40, -(-_FEWEST_STEPS // steps_an_epoch)))
+        epochs = _FINE_TUNING_EPOCHS if pretrained else epochs
+    optimiser, learning_rate = "adamw", 2e-3
+    decoder = _DECODERS.get(arch)
     if pretrained:  # its filters expect pixels, and large steps would erase them
-        epochs, optimiser, learning_rate, decoder = _FINE_TUNING_EPOCHS, "adamw", 5e-4, "fitted"
-    augmentation = "mirror" if profile.mirror else "warp"
+        learning_rate, decoder = 3e-4, "fitted"
+    elif arch in _DECODERS:
+        optimiser, learning_rate = (
+            "muon",
+            round(min(0.1, 2.5 / (epochs * steps_an_epoch) ** 0.5), 3),
+        )
+    augmentation = "warp"
+    if profile.mirror:
+        augmentation = "mirror-and-erase" if epochs > _LONG_RUN else "mirror"
     return Schedule(
         arch,
         decoder,

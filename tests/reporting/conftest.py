@@ -70,6 +70,7 @@ def build(
     described = []
     for index, run in enumerate(runs):
         facts = {**RUN, "samples": len(run["answers"].split()[0]), "partial": False, **run}
+        facts = {"selection": f"first {facts['samples']}", "queries": None, **facts}
         answers = {name: facts.pop(name) for name in ("answers", "margins", "l2") if name in run}
         rows += rows_of(facts["attack"], index, **answers)
         described.append(facts)

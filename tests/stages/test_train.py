@@ -1,0 +1,132 @@
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from torchvision.models import resnet18
+
+import advkey
+from advkey.networks.network import Blueprint
+from advkey.networks.pretrained import load_pretrained
+from advkey.stages import fitting
+from advkey.store.artifact import Artifact
+
+LINEAR = """
+def network(shape, outputs):
+    return nn.Sequential(nn.Flatten(), nn.Linear(shape[0] * shape[1] * shape[2], outputs))
+"""
+
+
+def accuracy(model, held_out, **options):
+    return (advkey.load(model, **options).predict(held_out[0]) == held_out[1]).mean()
+
+
+@pytest.mark.parametrize(
+    "transform", ["dct/flip/bands", "pixel/permute", "projection/sample,dct/zero/keyed"]
+)
+def test_diversified_models_learn(trained, held_out, transform):
+    model = trained(defense="diversified", transform=transform, members=2)
+    assert accuracy(model, held_out) > 0.9
+
+
+def test_a_seed_fixes_the_weights(digits, model, tmp_path):
+    again = advkey.train(advkey.encode_dataset(digits, members=2), epochs=4, artifacts=tmp_path)
+    assert Artifact.open(again).digest == Artifact.open(model).digest
+
+
+def test_a_new_rule_or_member_retrains_no_old_member(trained, model, monkeypatch):
+    fitted = []
+    monkeypatch.setattr(fitting, "fit", lambda member, *_: fitted.append(member))
+    calibrated = trained({"reject_rate": 0.2}, members=2)
+    assert Artifact.open(calibrated).details["validation"]["rejected"] == 18  # of 90
+    assert fitted == []
+    trained({"seed": 9}, members=1)
+    trained({"seed": 9}, members=2)
+    assert len(fitted) == 2
+
+
+def test_a_learnt_aggregate_is_stored_for_every_member_count(trained, held_out):
+    model = trained({"aggregate": "learnt"}, defense="diversified", members=2)
+    assert load_file(model)["log_weights.2"].abs().sum() > 0
+    assert min(accuracy(model, held_out, members=count) for count in (1, 2)) > 0.9
+
+
+def test_the_papers_schedules(trained):
+    zhu = Artifact.open(trained({"schedule": "paper", "epochs": 1}, members=1, hash="sha256"))
+    assert zhu.settings["schedule"].items() >= {
+        "arch": "lenet", "batch_size": 50, "optimiser": "adam", "learning_rate": 5e-4,
+        "decay": "halving", "augmentation": "trivial", "noise": 0.1, "sharpen": False,
+    }.items()  # fmt: skip
+    taran = trained({"schedule": "paper", "epochs": 2}, defense="diversified", members=1, size=16)
+    assert Artifact.open(taran).details["validation"]["correct"] > 70  # of 90
+
+
+def test_a_fitted_decoder_undoes_the_table(trained):
+    (member,) = advkey.load(trained({"arch": "fast-residual", "epochs": 1}, members=1)).members
+    assert torch.allclose(member.rows(), member.blueprint.undone_table(), atol=1e-3)
+
+
+def test_adversarial_training_lowers_the_error(trained):
+    def error(**training):
+        model = trained({"epochs": 6, **training}, defense="plain")
+        attack = advkey.attack(model, attack="apgd", eps=0.15, samples=40, quick=True)
+        rows = Artifact.open(advkey.evaluate(model, attack)).rows()
+        return (rows[rows["attack"] == "apgd"]["outcome"] == "wrong").mean()
+
+    assert error(adversarial=0.15) < error() - 0.2
+
+
+def test_a_users_network_needs_trust_and_its_edits_miss_the_cache(trained, held_out, user_module):
+    training = {"arch": f"{user_module(LINEAR)}:network"}
+    model = trained(training, defense="plain")
+    with pytest.raises(advkey.AdvkeyError, match="--trust-code"):
+        advkey.load(model)
+    assert accuracy(model, held_out, trust_code=True) > 0.8
+    user_module(LINEAR.replace("outputs))", "outputs, bias=False))"))
+    assert trained(training, defense="plain") != model
+    with pytest.raises(advkey.AdvkeyError, match="do not fit"):
+        advkey.load(model, trust_code=True)
+
+
+def test_divergence_saves_nothing(digits, user_module, tmp_path):
+    name = user_module(LINEAR.replace("nn.Flatten()", "nn.Flatten(), nn.Threshold(2, torch.nan)"))
+    encoded = advkey.encode_dataset(digits, defense="plain")
+    with pytest.raises(advkey.AdvkeyError, match="diverged"):
+        advkey.train(encoded, arch=f"{name}:network", artifacts=tmp_path / "new")
+    assert list(tmp_path.glob("new/**/*.safetensors*")) == []
+
+
+def test_init_adapts_the_first_and_last_layers(tmp_path):
+    saved = resnet18().eval()
+    save_file(saved.state_dict(), tmp_path / "weights")
+    network = Blueprint("resnet18", None).build((1, 32, 32), 3, None).body
+    load_pretrained(network, tmp_path / "weights")
+    network.fc = saved.fc
+    grey = torch.rand(2, 1, 32, 32)
+    assert torch.allclose(network(grey), saved(grey.expand(-1, 3, -1, -1)), atol=1e-4)
+    with pytest.raises(advkey.AdvkeyError, match="does not fit"):
+        load_pretrained(
+            Blueprint("resnet34", None).build((1, 32, 32), 3, None).body, tmp_path / "weights"
+        )
+
+
+def test_init_is_where_training_starts(trained, user_module, tmp_path, held_out):
+    training = {"arch": f"{user_module(LINEAR)}:network", "epochs": 1, "init": tmp_path / "init"}
+    save_file({"1.weight": torch.full((3, 196), 5.0), "1.bias": torch.zeros(3)}, training["init"])
+    weights = load_file(trained(training, defense="plain"))["network.0.body.1.weight"]
+    assert 0 < (weights - 5).abs().max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("--arch", "resnet81"), "Did you mean"),
+        (("--arch", "taran-small"), "cannot take"),
+        (("--arch", "absent:network"), "Cannot find the module"),
+        (("--init", "weights"), "needs --arch"),
+        (("--reject-rate", 5), "fraction"),
+        (("--aggregate", "learnt"), "does not apply"),
+        (("--device", "cuda:99"), "no usable device"),
+        (("--epochs", 0), "at least 1"),
+    ],
+)
+def test_bad_options(cli, digits, options, words):
+    cli("train", advkey.encode_dataset(digits), *options).assert_refused(words)
