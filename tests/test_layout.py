@@ -4,7 +4,8 @@ from pathlib import Path
 import advkey
 
 # A package may import only from those after it.
-LAYERS = "cli recipes stages reporting attacks training search defenses transforms networks kernels data store"
+LAYERS = """cli recipes stages reporting attacks training search defenses transforms networks
+    kernels data store"""
 
 
 def test_imports_point_down():
