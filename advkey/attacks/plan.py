@@ -14,10 +14,10 @@ PROBE_SIZE = 100
 
 # By level, and within a level the cheapest first.
 _SUITE = {
-    "nothing": ("pgd", "apgd"),
-    "scheme": ("apgd", "byte-search"),
-    "queries": ("apgd", "byte-search", "rays", "hopskipjump"),
-    "weights": ("apgd", "byte-search"),
+    "nothing": ("pgd", "momentum", "byte-search"),
+    "scheme": ("momentum", "byte-search"),
+    "queries": ("momentum", "byte-search", "rays", "hopskipjump"),
+    "weights": ("apgd", "momentum", "byte-search"),
     "key": ("byte-search", "apgd", "square"),
 }
 _COSTLY = ("rays", "hopskipjump", "square")  # thousands of passes an image

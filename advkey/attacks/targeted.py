@@ -12,6 +12,7 @@ from advkey.search.apgd import apgd
 from advkey.search.balls import Ball
 from advkey.search.byte_search import byte_search
 from advkey.search.goal import Goal, Record
+from advkey.search.momentum import momentum
 
 Search = Callable[[Goal, Ball, int], Record]
 
@@ -32,6 +33,10 @@ _QUICK = [Round(2, 20)]
 
 def apgd_attack(knows: Knowledge, task: Task) -> Attempts:
     return _attack(knows, task, apgd, _EXACT_APGD)
+
+
+def momentum_attack(knows: Knowledge, task: Task) -> Attempts:
+    return _attack(knows, task, momentum, _TRIED_ONE_BY_ONE)
 
 
 def byte_attack(knows: Knowledge, task: Task) -> Attempts:
