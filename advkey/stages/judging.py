@@ -135,8 +135,8 @@ class Judging:
                         f"is at {budget.norm} distance {distances.max():.4g}, over the budget of "
                         f"{budget.eps:.4g}. Check its sample number, or set --norm and --eps."
                     )
-                predictions = self.model.predict(changed)
-                nearest, margins = (part.cpu() for part in self.model.ensemble.decide(changed))
+                decision = self.model.ensemble.decide(changed)  # what `predict` answers from
+                nearest, margins, predictions = (v.cpu() for v in (*decision, decision.prediction))
                 won = wins(predictions, labels, changed, clean, ball)
                 otherwise = np.where(predictions == REJECTED, "rejected", "correct")
                 columns = {

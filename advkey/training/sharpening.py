@@ -8,6 +8,7 @@ from advkey.defenses.rules import CUT_OFF, DistanceRule
 from advkey.defenses.scorer import Scorer
 
 _REJECTIONS_AN_ERROR = 1.25
+_FEWEST_REJECTED = 0.009  # as in Table V: on easy data, a handful of errors is too noisy a guide
 _MOST_GAIN = 8.0
 
 
@@ -17,6 +18,7 @@ def sharpen(member: Member, images: Tensor, labels: Tensor) -> None:
     rule = DistanceRule(member.codebook[None], tau=0, ties="reject")
     nearest, margins = Ensemble([Scorer.of(member)], rule).decide(images)
     errors = int((nearest.cpu() != labels).sum())
-    rejections = min(round(_REJECTIONS_AN_ERROR * errors), len(labels) - 1)
+    wanted = max(_REJECTIONS_AN_ERROR * errors, _FEWEST_REJECTED * len(labels))
+    rejections = min(round(wanted), len(labels) - 1)
     weakest_bit = margins.sort().values[rejections].item() + CUT_OFF
     member.network.gain.factor.fill_(max(1.0, CUT_OFF / max(weakest_bit, CUT_OFF / _MOST_GAIN)))
