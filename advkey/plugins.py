@@ -15,17 +15,20 @@ def is_user_code(name: str) -> bool:
     return ":" in name
 
 
+def import_object(path: str) -> Any:
+    module, _, attribute = path.partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
 def resolve(what: str, name: str, registry: Mapping[str, str]) -> Any:
     """Import what `name` stands for. Registries hold strings so that nothing loads before use."""
     if not is_user_code(name):
-        module, _, attribute = registry[require_known(what, name, registry)].partition(":")
-        return getattr(importlib.import_module(module), attribute)
-    module, _, attribute = name.partition(":")
+        return import_object(registry[require_known(what, name, registry)])
     # Last, so that a stray file in the working folder cannot shadow an installed package.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        return getattr(importlib.import_module(module), attribute)
+        return import_object(name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise AdvkeyError(f"Cannot load the {what} '{name}': {error}.") from error
 

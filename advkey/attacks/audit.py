@@ -15,7 +15,7 @@ from advkey.attacks.plan import PROBE_SIZE, Plan, Step
 from advkey.attacks.task import Task
 from advkey.console import note, progress
 from advkey.devices import seeded
-from advkey.plugins import resolve
+from advkey.plugins import import_object
 from advkey.search.balls import ball_for
 
 _PIXELS_A_SHARD = 1_000_000
@@ -41,7 +41,7 @@ class Bench:
         return torch.arange(min(PROBE_SIZE, len(self.images)))
 
     def run(self, step: Step, positions: Tensor) -> list[Rows]:
-        attack = resolve("attack", f"advkey.attacks.{entry_for(step.attack).function}", {})
+        attack = import_object(f"advkey.attacks.{entry_for(step.attack).function}")
         ball = ball_for(step.budget, self.images.shape[1:])
         shard_size = max(1, _PIXELS_A_SHARD // self.images[0, 0].numel())
         found = []

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from advkey.console import printable
 from advkey.reporting import text
 from advkey.reporting.overview import Section
 
@@ -33,10 +32,10 @@ _LATEX = str.maketrans(
 
 
 def terminal(section: Section, colour: bool, width: int) -> str:
-    title = [text.bold(line, colour) for line in text.wrap(printable(section.title), width)]
+    title = text.paragraph(section.title, width, bold=colour)
     table = text.table(section.header, section.rows, section.text_columns, colour, width)
-    notes = [line for note in section.notes for line in text.wrap(printable(note), width)]
-    return _lines([*title, ""]) + table + _lines(["", *notes] if notes else [])
+    notes = "".join(text.paragraph(note, width) for note in section.notes)
+    return f"{title}\n{table}\n{notes}" if notes else f"{title}\n{table}"
 
 
 def markdown(section: Section) -> str:

@@ -3,17 +3,20 @@
 import csv
 import io
 import re
-import textwrap
 from collections.abc import Sequence
-from itertools import zip_longest
 
-from rich.cells import cell_len, chop_cells
+from rich.box import Box
+from rich.console import Console, JustifyMethod
+from rich.table import Table
+from rich.text import Text
 
 from advkey.console import printable
 
 # A tuple's parts are stacked in a terminal and joined by spaces elsewhere.
 Cell = str | tuple[str, ...]
 
+_RULE_UNDER_HEADER = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
+_UNLIMITED = 10_000
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -30,26 +33,23 @@ def table(
     The columns after the first `text_columns` hold figures: they align right and never wrap.
     The text columns, by default all, wrap as needed if a `width` is given.
     """
-    grid = [[_parts(cell) for cell in row] for row in (header, *rows)]
-    text_columns = len(header) if text_columns is None else text_columns
-    widths, gap = _fit(list(zip(*grid, strict=True)), text_columns, width)
+    layout = Table(box=_RULE_UNDER_HEADER, show_edge=False, pad_edge=False, header_style="bold")
+    grid = [[Text("\n".join(_parts(cell))) for cell in row] for row in (header, *rows)]
+    for place, title in enumerate(grid[0]):
+        is_figure = text_columns is not None and place >= text_columns
+        justify: JustifyMethod = "right" if is_figure else "left"
+        layout.add_column(title, justify=justify, no_wrap=is_figure, overflow="fold")
+    for row in grid[1:]:
+        layout.add_row(*row)
+    layout.padding = (0, 1, 0, 0)
+    if width and Console(width=_UNLIMITED).measure(layout).maximum > width:
+        layout.padding = 0
+    return _printed(layout, colour, width or _UNLIMITED)
 
-    def lay_out(row: list[list[str]]) -> list[str]:
-        cells = [
-            [line for part in parts for line in wrap(part, room)]
-            for parts, room in zip(row, widths, strict=True)
-        ]
-        return [
-            (" " * gap)
-            .join(_pad(text, widths[i], i < text_columns) for i, text in enumerate(line))
-            .rstrip()
-            for line in zip_longest(*cells, fillvalue="")
-        ]
 
-    lines = [bold(line, colour) for line in lay_out(grid[0])]
-    lines.append((" " * gap).join("-" * room for room in widths))
-    lines += [line for row in grid[1:] for line in lay_out(row)]
-    return "\n".join(lines) + "\n"
+def paragraph(text: str, width: int, bold: bool = False) -> str:
+    """Wrapped, and ending in a newline."""
+    return _printed(Text(printable(text), style="bold"), bold, width)
 
 
 def csv_text(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -65,45 +65,18 @@ def inline(cell: Cell) -> str:
     return " ".join(_parts(cell))
 
 
-def bold(text: str, colour: bool) -> str:
-    return f"\x1b[1m{text}\x1b[0m" if colour else text
-
-
-def wrap(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    # textwrap counts characters, and some take two cells.
-    return [piece for line in textwrap.wrap(text, width) for piece in chop_cells(line, width)]
+def _printed(content: Table | Text, colour: bool, width: int) -> str:
+    file = io.StringIO()
+    console = Console(
+        file=file, width=width, force_jupyter=False, color_system="standard" if colour else None
+    )
+    console.print(content)
+    return "".join(f"{line.rstrip()}\n" for line in file.getvalue().splitlines())
 
 
 def _parts(cell: Cell) -> list[str]:
     return [printable(part) for part in ([cell] if isinstance(cell, str) else cell)]
 
 
-def _pad(text: str, width: int, left: bool) -> str:
-    padding = " " * (width - cell_len(text))
-    return text + padding if left else padding + text
-
-
 def _defuse(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
-
-
-def _fit(
-    columns: Sequence[Sequence[list[str]]], text_columns: int, width: int | None
-) -> tuple[list[int], int]:
-    """Column widths and their gap: wrap between words, then close the gap, then break words."""
-    texts = [[part for parts in column for part in parts] for column in columns]
-    widths = [max(map(cell_len, column)) for column in texts]
-    if width is None:
-        return widths, 2
-    words = [max(map(cell_len, " ".join(column).split(" "))) for column in texts[:text_columns]]
-    for gap, floors in ((2, words), (1, words), (1, [8] * text_columns)):
-        while sum(widths) + gap * (len(widths) - 1) > width:
-            roomy = [i for i, floor in enumerate(floors) if widths[i] > floor]
-            if not roomy:
-                break
-            widths[max(roomy, key=widths.__getitem__)] -= 1
-        else:
-            break
-    return widths, gap

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from advkey.errors import AdvkeyError
 from advkey.store.manifest import METADATA_KEY, Manifest
-from advkey.store.tensor_file import DERIVED_MARK
+from advkey.store.tensor_file import map_arrays
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -68,17 +69,23 @@ class Artifact:
     def input_path(self, kind: str) -> Path:
         return self.path.resolve().parent / self.manifest.inputs[kind][0]["path"]
 
-    def tensors(self) -> dict[str, Tensor]:
-        """Map the tensors into memory, and check them against the digest."""
-        with safe_open(self.path, "pt") as file:
-            names = [name for name in file.keys() if DERIVED_MARK not in name]  # noqa: SIM118
-            tensors = {name: file.get_tensor(name) for name in names}
-        self.verify({name: tensor.numpy() for name, tensor in tensors.items()})
-        return tensors
-
-    def verify(self, arrays: dict[str, Any]) -> None:
+    def arrays(self) -> dict[str, Any]:
+        """The contents as numpy arrays, checked against the digest."""
+        try:
+            arrays = map_arrays(self.path)
+        except KeyError as error:  # a dtype that no artifact has
+            raise _damaged(self.path) from error
         contents = {n: [a.shape, hashlib.sha256(a.ravel()).hexdigest()] for n, a in arrays.items()}
         self._require_digest(contents)
+        return arrays
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The same as torch tensors, which must not be changed in place."""
+        import torch
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            return {name: torch.from_numpy(array) for name, array in self.arrays().items()}
 
     def rows(self) -> DataFrame:
         import pandas as pd

@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 
-from safetensors.numpy import load_file
 from typer import get_app_dir
 
 from advkey.errors import AdvkeyError
@@ -61,10 +60,7 @@ def _read_key(path: Path, fingerprint: str | None) -> Key:
     if not path.exists():
         fix = f"The model needs key {fingerprint}" if fingerprint else "Run `advkey keygen`"
         raise AdvkeyError(f"There is no key at {path}. {fix}; --key or ADVKEY_KEY names another.")
-    artifact = Artifact.open(path, "key")
-    arrays = load_file(path)
-    artifact.verify(arrays)
-    return Key(arrays["secret"].tobytes())
+    return Key(Artifact.open(path, "key").arrays()["secret"].tobytes())
 
 
 def _key_from_hex(text: str) -> Key:

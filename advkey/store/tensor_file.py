@@ -1,10 +1,12 @@
-"""Writing safetensors piece by piece, which the library cannot do for data larger than memory."""
+"""Safetensors files larger than memory, which the library can neither write nor map."""
 
 import hashlib
 import json
 import math
+import mmap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from advkey.store.manifest import METADATA_KEY, Manifest
@@ -18,6 +20,7 @@ _DTYPES = {
     "uint8": ("U8", 1),
     "bool": ("BOOL", 1),
 }
+_LARGEST_COPIED = 32 << 20
 DERIVED_MARK = ".encoded."  # dense encodings follow from the rest, so digests skip them
 
 
@@ -65,6 +68,24 @@ def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest)
     manifest.digest = manifest.digest_with(contents)
     file.seek(0)
     file.write(_header(layout, manifest))  # as long as before: only the digest has changed
+
+
+def map_arrays(path: Path) -> dict[str, Any]:
+    """Numpy arrays for a file whose layout the library has checked. Large ones are read-only."""
+    import numpy as np
+
+    with path.open("rb") as file:
+        # A writable mapping, even a private one, is refused once it is larger than memory.
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    data_start = 8 + int.from_bytes(mapped[:8], "little")
+    dtypes = {code: dtype for dtype, (code, _) in _DTYPES.items()}
+    arrays = {}
+    for name, entry in json.loads(mapped[8:data_start]).items():
+        if name != "__metadata__" and DERIVED_MARK not in name:
+            offset = data_start + entry["data_offsets"][0]
+            array: Any = np.ndarray(entry["shape"], dtypes[entry["dtype"]], mapped, offset)
+            arrays[name] = array if array.nbytes > _LARGEST_COPIED else array.copy()
+    return arrays
 
 
 def _header(layout: Mapping[str, Any], manifest: Manifest) -> bytes:

@@ -88,7 +88,10 @@ class Workspace:
             if not force and (found := _cached(path, request)):
                 return found
             started = time.perf_counter()
-            result = compute()
+            elsewhere = None if force else _cached(self._default_path(request), request)
+            # Dense encodings cannot be read back, and are as quick to make again.
+            can_copy = not request.settings.get("dense")
+            result = _contents_of(elsewhere) if elsewhere and can_copy else compute()
             _write(path, request, result, time.perf_counter() - started)
         return Artifact.open(path)
 
@@ -142,6 +145,11 @@ def _cached(path: Path, request: Request) -> Artifact | None:
     if request.kind not in ("dataset", "member"):
         note(f"Using the cached {request.kind}.")
     return found
+
+
+def _contents_of(artifact: Artifact) -> Result:
+    contents = artifact.rows() if artifact.manifest.kind == "evaluation" else artifact.arrays()
+    return Result(contents, artifact.details, artifact.manifest.device)
 
 
 def _require_replaceable(path: Path, request: Request, force: bool) -> None:

@@ -8,7 +8,7 @@ def test_figures_align_right_and_parts_stack():
     rows = [["猫", ("5%", "(1–9)")], ["horse", "100%"]]
     assert table(["name", "error"], rows, text_columns=1).splitlines() == [
         "name   error",
-        "-----  -----",
+        "------ -----",
         "猫        5%",
         "       (1–9)",
         "horse   100%",

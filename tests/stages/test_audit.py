@@ -103,7 +103,7 @@ def test_each_level_holds_only_its_own_knowledge(model, monkeypatch):
 def test_a_seed_fixes_the_result(model, tmp_path):
     options = {"knows": "queries,key", "samples": 8, "eps": 0.1, "queries": 40}
     first = advkey.attack(model, **options)
-    again = advkey.attack(model, **options, output=tmp_path / "again")
+    again = advkey.attack(model, **options, output=tmp_path / "again", force=True)
     assert Artifact.open(first).digest == Artifact.open(again).digest
 
 

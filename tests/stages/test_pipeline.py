@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import advkey
 from advkey.store.artifact import Artifact
+from advkey.store.tensor_file import map_arrays
 
 QUICK = ("--knows", "key", "--quick", "--samples", 12, "--eps", 0.3)
 
@@ -116,6 +117,22 @@ def test_output_replaces_only_its_own_kind_and_only_with_force(cli, digits, made
     assert Artifact.open(output).settings["design"]["members"] == 1
     cli("train", output, "-o", output, "--force").assert_refused("never replaced")
     cli("report", made["evaluation"], "-o", output, "--force").assert_refused("never replaced")
+
+
+def test_output_copies_a_cached_result(made, tmp_path, monkeypatch):
+    monkeypatch.setattr("advkey.stages.judging.Judging", None)
+    copy = advkey.evaluate(made["model"], made["attack"], output=tmp_path / "copy.parquet")
+    assert Artifact.open(copy).digest == Artifact.open(made["evaluation"]).digest
+    assert Artifact.open(copy).input_path("model").resolve() == made["model"]
+
+
+def test_a_file_larger_than_memory_opens(tmp_path):
+    size = 1 << 38
+    header = json.dumps({"images": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}})
+    with (tmp_path / "sparse").open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header.encode())
+        file.truncate(8 + len(header) + size)
+    assert map_arrays(tmp_path / "sparse")["images"][-1] == 0
 
 
 def test_one_pixel_or_the_key_misses_the_cache(digits, tmp_path):
