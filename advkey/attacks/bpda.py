@@ -9,13 +9,11 @@ from torch import Tensor, nn
 from advkey.attacks.stand_in import minimise
 from advkey.defenses.ensemble import Ensemble
 from advkey.defenses.scorer import Scorer
-from advkey.search.goal import gradients
+from advkey.transforms.base import has_faithful_gradient
 from advkey.transforms.learnt_map import LearntMap
 
 _STEPS = 300
 _BATCH = 32
-_NUDGE = 8 / 255
-_MOST_RELATIVE_ERROR = 0.3
 
 
 def with_gradients(ensemble: Ensemble, images: Tensor) -> Ensemble:
@@ -26,7 +24,7 @@ def with_gradients(ensemble: Ensemble, images: Tensor) -> Ensemble:
         return (batch + spread * (2 * torch.rand_like(batch) - 1)).clamp(0, 1)
 
     def repaired(scorer: Scorer) -> Scorer:
-        if scorer.has_table or _gradient_is_faithful(scorer.stem, sample(0)):
+        if scorer.has_table or has_faithful_gradient(scorer.stem, sample(0)):
             return scorer
         shapes = [(s[1], s[2], s[3]) for s in (images.shape, scorer.stem(sample(0)).shape)]
         smooth = LearntMap(*shapes).to(ensemble.device)
@@ -52,16 +50,3 @@ class _StraightThrough(nn.Module):
             approximate = self.smooth(images)
             output = output + (approximate - approximate.detach())
         return output
-
-
-def _gradient_is_faithful(transform: nn.Module, inputs: Tensor) -> bool:
-    """Does the gradient foretell what a step of a few byte levels really does?"""
-    step = (inputs + _NUDGE * torch.randn_like(inputs).sign()).clamp(0, 1) - inputs
-    change = transform(inputs + step) - transform(inputs)
-    try:
-        along = (transform(inputs.requires_grad_()) * change).flatten(1).sum(1)
-        foretold = (gradients(along, [inputs])[0] * step).flatten(1).sum(1)
-    except RuntimeError:  # it leaves torch, or uses an operation that has no derivative
-        return False
-    real = change.square().flatten(1).sum(1)
-    return bool((foretold - real).abs().sum() < _MOST_RELATIVE_ERROR * real.sum())

@@ -11,6 +11,7 @@ from advkey.search.budget import NORMS, Budget
 
 KEYLESS_LEVELS = LEVELS[:2]
 PROBE_SIZE = 100
+FULL_QUERIES = 10_000
 
 # By level, and within a level the cheapest first.
 _SUITE = {
@@ -42,6 +43,14 @@ class Plan:
     samples: int
     queries: int
 
+    def queries_for(self, step: Step) -> int | None:
+        return self.queries if step.knows in ("queries", "weights") else None
+
+    def is_partial(self, step: Step) -> bool:
+        """Whether the full audit would have tried harder at this step's level."""
+        starved = (self.queries_for(step) or FULL_QUERIES) < FULL_QUERIES
+        return self.quick or starved or not self.is_audit
+
     @property
     def needs_victim(self) -> bool:
         """If not, nothing is asked of the model, not even which images are still standing."""
@@ -49,19 +58,25 @@ class Plan:
 
 
 def choose_steps(
-    attacks: Sequence[str],
-    levels: Sequence[str],
+    attack: Sequence[str] | str | None,
+    knows: Sequence[str] | str | None,
     norm: str | None,
     eps: str | float | None,
     default_eps: Mapping[str, float],
     quick: bool,
 ) -> list[Step]:
+    attacks, levels = _names(attack), _names(knows)
     for level in levels:
         require_known("level", level, LEVELS)
     if norm is not None:
         require_known("norm", norm, NORMS)
     if attacks:
         steps = [s for name in attacks for s in _named(name, levels, norm, eps, default_eps)]
+        if eps is not None and len({step.budget.norm for step in steps}) > 1:
+            raise AdvkeyError(
+                "These attacks use different norms, so one --eps cannot suit them all. "
+                "Run them one at a time."
+            )
         return sorted(dict.fromkeys(steps), key=lambda step: LEVELS.index(step.knows))
     norm = norm or NORMS[0]
     budget = Budget.parse(norm, default_eps[norm] if eps is None else eps)
@@ -98,3 +113,8 @@ def _named(
     if not (steps := [Step(name, level, budget) for level in asked if level in entry.levels]):
         raise AdvkeyError(f"{name} runs with --knows {' or '.join(entry.levels)}.")
     return steps
+
+
+def _names(given: Sequence[str] | str | None) -> list[str]:
+    values = [given] if isinstance(given, str) else given or []
+    return [name.strip() for value in values for name in str(value).split(",")]

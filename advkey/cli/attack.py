@@ -3,6 +3,7 @@ from typing import Annotated
 import advkey
 from advkey.attacks.catalogue import ATTACKS
 from advkey.attacks.levels import LEVELS
+from advkey.attacks.plan import FULL_QUERIES
 from advkey.cli import options
 from advkey.cli.options import flag, option
 
@@ -19,7 +20,9 @@ def attack(
     norm: options.Norm = None,
     eps: options.Eps = None,
     samples: Annotated[int | None, option("Test images. Default: 1,000; 200 if quick.")] = None,
-    queries: Annotated[int, option("Queries that one attack may spend on one image.")] = 10_000,
+    queries: Annotated[
+        int, option("Queries that one attack may spend on one image.")
+    ] = FULL_QUERIES,
     members: options.Members = None,
     quick: Annotated[bool, flag("--quick", "A cut-down audit, marked as partial.")] = False,
     seed: options.Seed = 0,

@@ -35,5 +35,6 @@ def predict(
         records = [{"file": f, "class": name, "rejected": name is None} for f, name in answers]
         print(json.dumps(records, indent=2))
         return
-    rows = [(file, "rejected" if name is None else name) for file, name in answers]
+    shown = {None: "rejected", "rejected": "class 'rejected'"}
+    rows = [(file, shown.get(name, str(name))) for file, name in answers]
     print((text.csv_text if format == "csv" else text.table)(("file", "class"), rows), end="")

@@ -1,5 +1,7 @@
 """One member of an ensemble: keyed transform → network → a score for each bit or class."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -34,13 +36,22 @@ class Member(nn.Module):
     def features(self, images: Tensor, noise: float = 0.0) -> Tensor:
         """Byte images as the network's body sees them; `noise` is added after the transform."""
         if not noise and (rows := self.rows()) is not None:
-            return look_up(rows, images)
-        with torch.autocast(images.device.type, enabled=False):
-            transformed = self.transform(images / 255)
-        if noise:
-            transformed = transformed.add(torch.randn_like(transformed), alpha=noise)
-        features: Tensor = self.network.front(transformed)
-        return features.contiguous(memory_format=torch.channels_last)
+            features = look_up(rows, images)
+        else:
+            with torch.autocast(images.device.type, enabled=False):
+                transformed = self.transform(images / 255)
+            if noise:
+                transformed = transformed.add(torch.randn_like(transformed), alpha=noise)
+            features = self.network.front(transformed)
+        laid_out: Tensor = self.network.layout(features)
+        return laid_out
+
+    @torch.no_grad()
+    def canary(self) -> Tensor:
+        """Its scores on one fixed image, which tell whether a user's code has changed its ways."""
+        shape = self.transform.shape
+        ramp = torch.arange(math.prod(shape), device=self.codebook.device) * 37 % 256
+        return self.forward(ramp.to(torch.uint8).view(1, *shape)).cpu()
 
     def forward(self, images: Tensor, noise: float = 0.0) -> Tensor:
         logits: Tensor = self.network.gain(self.network.body(self.features(images, noise)))

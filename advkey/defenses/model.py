@@ -25,10 +25,14 @@ from advkey.store.artifact import StrPath, section
 from advkey.store.keyfile import KeyLike
 from advkey.transforms.base import build_transform
 
+_FILE_TYPES = (str, PathLike, bytes, Image)
+
 
 class Model:
-    def __init__(self, card: ModelCard, subkeys: Sequence[bytes], device: torch.device) -> None:
-        """Load as many members as there are `subkeys`."""
+    def __init__(
+        self, card: ModelCard, subkeys: Sequence[bytes], device: torch.device, guessed: bool = False
+    ) -> None:
+        """Load as many members as there are `subkeys`, which an attacker may have `guessed`."""
         self.classes, self.shape = card.data.classes, card.data.shape
         tensors = card.artifact.tensors()
         blueprint = Blueprint(card.schedule["arch"], card.schedule["decoder"])
@@ -44,6 +48,12 @@ class Model:
                     "If its code has changed since training, restore it or train again."
                 ) from error
             self.members.append(member.eval().to(device))
+            canary = None if guessed else tensors.get(f"canary.{index}")
+            if canary is not None and not torch.allclose(member.canary(), canary, 1e-2, 1e-2):
+                raise AdvkeyError(
+                    f"The code of {' or '.join(card.code_digests)} no longer does what it did when "
+                    f"{card.artifact.path} was trained. Restore it, or train again."
+                )
 
         count = len(self.members)
         codebooks = torch.stack([member.codebook for member in self.members])
@@ -71,10 +81,16 @@ class Model:
 
     def classify(self, files: Iterable[ImageLike] | ImageLike) -> list[str | None]:
         """Class names, None where rejected, for paths, encoded bytes or PIL images."""
-        pending = iter([files] if isinstance(files, str | PathLike | bytes | Image) else files)
+        pending = iter([files] if isinstance(files, _FILE_TYPES) else files)
         predictions: list[int] = []
-        while batch := [prepare(file, self.shape) for file in islice(pending, 256)]:
-            predictions += self.predict(np.stack(batch)).tolist()
+        while batch := list(islice(pending, 256)):
+            if not all(isinstance(file, _FILE_TYPES) for file in batch):
+                raise AdvkeyError(
+                    "classify takes paths, bytes or PIL images. Give arrays to predict."
+                )
+            predictions += self.predict(
+                np.stack([prepare(file, self.shape) for file in batch])
+            ).tolist()
         return [None if index == REJECTED else self.classes[index] for index in predictions]
 
     def as_art(self) -> Any:

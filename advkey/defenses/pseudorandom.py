@@ -3,7 +3,7 @@
 from advkey.data.profiles import Profile
 from advkey.defenses.codes import choose_code
 from advkey.defenses.design import Design
-from advkey.errors import require_known
+from advkey.errors import AdvkeyError, require_known
 from advkey.plugins import is_user_code
 
 HASHES = ("hmac-sha256", "hmac-sha512", "sha256", "sha512")
@@ -22,6 +22,8 @@ def design(
     if not is_user_code(transform):
         require_known("transform", transform, ["injection"])
         spec["hash"] = require_known("hash", hash or f"hmac-{profile.digest}", HASHES)
+    elif hash is not None:
+        raise AdvkeyError("--hash belongs to the injection, which --transform replaces.")
     # The paper's threshold belongs to the paper's code: on a shorter one it would accept anything.
     tau = profile.tau if code_bits in (None, profile.code_bits) else 0.0
     if code_bits is None and code_weight is None:

@@ -41,7 +41,7 @@ class Rule(ABC):
         """Images × classes, differentiable: how well each class fits."""
 
     def calibrate(self, logits: Tensor, reject_rate: float) -> float:
-        """The threshold that rejects about `reject_rate` of these clean images, and no more."""
+        """The threshold that rejects `reject_rate` of these images, or the lowest there is."""
         margins = (self.decide(logits).margin + self.threshold).sort().values
         kept = margins[int(reject_rate * len(margins))].item()
         return max(kept - 1e-5, self.lowest_threshold)  # the slack keeps that image accepted

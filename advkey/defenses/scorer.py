@@ -29,18 +29,17 @@ class Scorer:
     def of(cls, member: Member) -> "Scorer":
         network = copy.deepcopy(member.network).eval().requires_grad_(False)
         fuse_batch_norms(network)
-        network.to(memory_format=torch.channels_last)
+        trunk = nn.Sequential(network.layout, network.body, network.gain)
         with torch.no_grad():
             rows = member.rows()
         if rows is None:
             values = torch.arange(256, device=member.codebook.device)[:, None] / 255
-            trunk = nn.Sequential(network.front, _ChannelsLast(), network.body, network.gain)
-            return cls(values, member.transform, trunk, has_table=False)
+            return cls(values, member.transform, trunk.insert(0, network.front), has_table=False)
         stem: nn.Module = nn.Identity()
-        if network.begins_with_convolution:
+        if network.is_built_in:
             path, stem = first_convolution(network.body)
             network.body.set_submodule(path, nn.Identity())
-        return cls(rows, stem, nn.Sequential(network.body, network.gain), has_table=True)
+        return cls(rows, stem, trunk, has_table=True)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Logits for byte images."""
@@ -87,8 +86,3 @@ class Scorer:
         if self.has_table and isinstance(self.stem, nn.Conv2d) and self.rows.is_cpu:
             return kernels.fold(self.rows, self.stem.weight)
         return None
-
-
-class _ChannelsLast(nn.Module):
-    def forward(self, features: Tensor) -> Tensor:
-        return features.contiguous(memory_format=torch.channels_last)

@@ -60,14 +60,30 @@ class Gain(nn.Module):
         return logits * self.factor
 
 
-class Network(nn.Module):
-    def __init__(self, front: nn.Module, body: nn.Module, *, begins_with_convolution: bool) -> None:
+class Layout(nn.Module):
+    def __init__(self, is_channels_last: bool) -> None:
         super().__init__()
-        self.front, self.body, self.gain = front, body, Gain()
-        self.begins_with_convolution = begins_with_convolution
+        self.is_channels_last = is_channels_last
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.is_channels_last:
+            return features.contiguous(memory_format=torch.channels_last)
+        return features.contiguous()
+
+
+class Network(nn.Module):
+    """A built-in body begins with its first convolution and runs faster in channels-last memory.
+    Nothing is assumed of a user's, which may well call `view`."""
+
+    def __init__(self, front: nn.Module, body: nn.Module, *, is_built_in: bool) -> None:
+        super().__init__()
+        self.is_built_in = is_built_in
+        self.front, self.layout, self.body, self.gain = front, Layout(is_built_in), body, Gain()
+        if is_built_in:
+            body.to(memory_format=torch.channels_last)
 
     def forward(self, transformed: Tensor) -> Tensor:
-        logits: Tensor = self.gain(self.body(self.front(transformed)))
+        logits: Tensor = self.gain(self.body(self.layout(self.front(transformed))))
         return logits
 
 
@@ -98,7 +114,7 @@ class Blueprint:
             ) from error
         if found != (outputs,):
             raise AdvkeyError(f"The network '{self.arch}' must give {outputs} scores, not {found}.")
-        return Network(front, body, begins_with_convolution=not is_user_code(self.arch))
+        return Network(front, body, is_built_in=not is_user_code(self.arch))
 
     def undone_table(self) -> Tensor:
         """The 256 rows that a fitted decoder gives: the values that no table would have given."""

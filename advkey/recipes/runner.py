@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+from advkey.attacks.plan import choose_steps
 from advkey.errors import AdvkeyError, require_known
 from advkey.plugins import require_trust
+from advkey.search.budget import NORMS
 from advkey.stages.attack import attack
 from advkey.stages.encode import encode_dataset
 from advkey.stages.evaluate import evaluate
@@ -53,6 +55,8 @@ def run_recipe(
             options["train"].get("arch", ""),
         ]
         require_trust(named, trust_code)
+        attacks, levels, norm, eps = map(options["attack"].get, ("attack", "knows", "norm", "eps"))
+        choose_steps(attacks, levels, norm, eps, dict.fromkeys(NORMS, 1), quick=False)  # a dry run
     if key_path(key) is not None:
         keygen(key=key)
     stored: dict[str, Any] = {"artifacts": artifacts, "force": force}
@@ -90,7 +94,7 @@ def _read(recipe: StrPath) -> list[Options]:
 
 
 def _check(table: Any, path: Path) -> None:
-    """Find every mistake before hours of work, not after."""
+    """Find a wrong name or type before hours of work, not after."""
     if not isinstance(table, dict) or not all(isinstance(part, dict) for part in table.values()):
         raise AdvkeyError(f"{path}: settings belong under [encode], [train] or [attack].")
     for stage, options in table.items():

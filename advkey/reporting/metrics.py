@@ -101,6 +101,7 @@ def _worst_cases(subject: Subject, label: int | None, subjects: list[Subject]) -
             **rates.image_rates(tally),
             "attack": WORST,
             "partial": subject.is_partial(threat, knows),
+            "queries": max(run.queries or 0 for run in subject.runs_at(threat, knows)) or None,
             # By image, since a cascade gives the hardest images the most rows.
             "detection": rates.detection(tally.refused, tally.fooled),
             "median_l2": rates.median_l2(tally),

@@ -57,7 +57,9 @@ class Subject:
         return [run for run in self.runs.values() if (run.threat, run.knows) == (threat, knows)]
 
     def is_partial(self, threat: Threat, knows: str) -> bool:
-        return all(run.partial for run in self.runs_at(threat, knows))
+        """Short of the key, a level's own attacks may lose to a lower level's, so all must run."""
+        needed = [knows] if knows == LEVELS[-1] else LEVELS[: LEVELS.index(knows) + 1]
+        return any(all(run.partial for run in self.runs_at(threat, level)) for level in needed)
 
     def failed_checks(self, threat: Threat, knows: str) -> list[str]:
         """A finding that names no norm or no ε casts doubt on all of them."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from advkey.attacks.plan import Plan, choose_steps
+from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps
 from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError
 from advkey.store.artifact import StrPath
@@ -21,7 +21,7 @@ def attack(
     norm: str | None = None,
     eps: str | float | None = None,
     samples: int | None = None,
-    queries: int = 10_000,
+    queries: int = FULL_QUERIES,
     members: int | None = None,
     quick: bool = False,
     seed: int = 0,
@@ -39,7 +39,7 @@ def attack(
     for name, value in (("samples", samples), ("queries", queries)):
         if value is not None and value < 1:
             raise AdvkeyError(f"--{name} must be at least 1.")
-    steps = choose_steps(_names(attack), _names(knows), norm, eps, card.data.profile.eps, quick)
+    steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick)
     samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
     plan = Plan(steps, not attack, quick, samples, queries)
     count = card.member_count(members)
@@ -69,8 +69,3 @@ def attack(
         return Attacker(card, dataset, plan, count, subkeys, seed, workspace, device).run()
 
     return workspace.produce(request, compute, output, force).path
-
-
-def _names(given: Sequence[str] | str | None) -> list[str]:
-    values = [given] if isinstance(given, str) else given or []
-    return [name.strip() for value in values for name in value.split(",")]

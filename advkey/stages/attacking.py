@@ -81,9 +81,9 @@ class Attacker:
                 "norm": step.budget.norm,
                 "eps": step.budget.json_eps,
                 **describe(samples),
-                "queries": plan.queries if step.knows in ("queries", "weights") else None,
+                "queries": plan.queries_for(step),
                 "probe": samples[bench.probe].tolist() if cascades else None,
-                "partial": plan.quick or not plan.is_audit,
+                "partial": plan.is_partial(step),
             }
             for step in plan.steps
         ]
@@ -124,7 +124,8 @@ class Attacker:
         return cache(seeded_make)
 
     def _shadow(self) -> Ensemble:
-        return self._train(plain.design(self.card.data.profile, len(self.card.data.classes)))
+        design = plain.design(self.card.data.profile, len(self.card.data.classes))
+        return self._train(design, undefended=True)
 
     def _surrogates(self) -> Ensemble:
         design = self.card.design
@@ -140,7 +141,7 @@ class Attacker:
 
     def _victim_under_own_key(self) -> Model:
         subkeys = self.card.design.subkeys(_ATTACKERS_KEY, "guess", "transform")
-        return Model(self.card, subkeys[: self.members], self.device)
+        return Model(self.card, subkeys[: self.members], self.device, guessed=True)
 
     def _stand_ins(self) -> Ensemble:
         model, data = self._without_key(), self.data
@@ -152,14 +153,16 @@ class Attacker:
         assert self.victim is not None
         return with_gradients(self.victim.ensemble, self.data["train.images"])
 
-    def _train(self, design: Design, codes_of: Artifact | None = None) -> Ensemble:
+    def _train(
+        self, design: Design, codes_of: Artifact | None = None, undefended: bool = False
+    ) -> Ensemble:
         """Train as the victim was trained, under the attacker's key. Cached like any model."""
         model = self.card.artifact
         schedule = Schedule(**self.card.schedule)
         if self.plan.quick:
             schedule = replace(schedule, epochs=-(-schedule.epochs // 2))
         reject_rate = model.settings["reject_rate"]
-        if design.defense != self.card.design.defense:
+        if undefended:
             schedule, reject_rate = schedule.undefended(), None
         init = model.input_path("init") if model.settings["init"] else None
         if init and not (init.is_file() and file_digest(init) == model.settings["init"]):

@@ -15,7 +15,7 @@ from advkey.defenses.codes import draw_codebook
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError, require_known
 from advkey.keys import Key, KeyStream
-from advkey.plugins import resolve, source_digests
+from advkey.plugins import is_user_code, resolve, source_digests
 from advkey.stages.dataset import Size, import_dataset
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import KeyLike, find_key
@@ -108,7 +108,7 @@ def _draw(
 ) -> Result:
     import torch
 
-    from advkey.transforms.base import build_transform
+    from advkey.transforms.base import build_transform, check_contract
 
     card = DataCard.of(dataset)
     contents: dict[str, Any] = {}
@@ -123,8 +123,12 @@ def _draw(
     if key and design.has_transform:
         for index, subkey in enumerate(design.subkeys(key, context, "transform")):
             contents[f"subkey.{index}"] = torch.tensor(list(subkey), dtype=torch.uint8)
-            transform = build_transform(design.transform_of(index), subkey, card.shape)
-            contents |= {f"{name}.{index}": drawn for name, drawn in transform.state_dict().items()}
+            spec = design.transform_of(index)
+            if is_user_code(spec["name"]):
+                check_contract(spec, subkey, card.shape)
+            else:
+                drawn = build_transform(spec, subkey, card.shape).state_dict()
+                contents |= {f"{name}.{index}": value for name, value in drawn.items()}
     if dense:
         tensors = dataset.tensors()
         for split in ("train", "val", "test"):

@@ -18,6 +18,7 @@ from advkey.defenses.scorer import Scorer
 from advkey.devices import choose_device, seeded
 from advkey.networks.network import Blueprint
 from advkey.networks.pretrained import load_pretrained
+from advkey.plugins import is_user_code
 from advkey.store.artifact import section
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Request, Result, Workspace
@@ -56,6 +57,8 @@ def fit_model(
             sharpen(member, data["val.images"], data["val.labels"])
         weights = member.network.state_dict()
         contents[f"codebook.{index}"] = codebook
+        if is_user_code(schedule.arch) or is_user_code(spec["name"]):
+            contents[f"canary.{index}"] = member.canary()
         contents |= {f"network.{index}.{name}": value for name, value in weights.items()}
 
     details, rule_tensors = _set_rule(job, members, section(data, "val."))
@@ -97,5 +100,9 @@ def _set_rule(
         f"On {len(labels):,} validation images: {correct / len(labels):.2%} correct, "
         f"{rejected / len(labels):.2%} rejected, {wrong / len(labels):.2%} wrong."
     )
+    if job.reject_rate is not None and rejected > job.reject_rate * len(labels) + 1:
+        note(
+            "That is more than --reject-rate asks, but no threshold accepts members that disagree."
+        )
     counts = {"correct": correct, "rejected": rejected, "wrong": wrong}
     return {"thresholds": thresholds, "validation": counts}, tensors

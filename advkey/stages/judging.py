@@ -101,7 +101,9 @@ class Judging:
             "seed": model.manifest.seed,
             "key_fingerprint": model.manifest.key_fingerprint,
             "network": self.card.schedule["arch"],
-            "setup": digest_of([self.dataset.digest, shared, asdict(design)]),
+            "setup": digest_of(
+                [self.dataset.digest, shared, asdict(design), self.card.code_digests]
+            ),
             "family": digest_of([self.dataset.digest, shared, asdict(twin)]),
             "lowest_margin": rule.lowest_threshold - rule.threshold,
             "runs": self.runs,

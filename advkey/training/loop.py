@@ -17,6 +17,7 @@ from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.objectives import label_loss, worst_case
 from advkey.training.optimisers import build_optimisers
 from advkey.training.schedules import Schedule
+from advkey.transforms.base import has_faithful_gradient
 
 _WARM_UP_STEPS = 20
 _RAMP_SHARE = 0.3  # of the run over which ε grows, since the full ε from the start can stall
@@ -37,8 +38,14 @@ def fit(
     labels = labels.to(images.device)
     # Equal batches, so that batch norm never meets a last batch of one image.
     steps_an_epoch = max(1, len(images) // schedule.batch_size)
-    member.network.train().to(memory_format=torch.channels_last)
-    _fit_fixed_layers(member, images[torch.randperm(len(images))[:500]].to(device), schedule)
+    member.network.train()
+    sample = images[torch.randperm(len(images))[:500]].to(device)
+    _fit_fixed_layers(member, sample, schedule)
+    needs_gradient = schedule.adversarial_eps and member.table is None
+    if needs_gradient and not has_faithful_gradient(member.transform, sample[:32] / 255):
+        raise AdvkeyError(
+            "--adversarial needs a transform with a true gradient, and this has none."
+        )
 
     in_bfloat16 = schedule.bfloat16 and has_fast_bfloat16(device)
     dtype = torch.bfloat16 if in_bfloat16 else torch.float32

@@ -102,6 +102,7 @@ def _fast(
         "linear",
         augmentation,
         smoothing=0.0 if design.code else 0.1,
-        bfloat16=True,
+        # On a CPU, a strided bfloat16 convolution of a 1×1 map has a gradient of NaN.
+        bfloat16=min(shape[1:]) >= (8 if arch in _DECODERS else 32),
         sharpen=design.code is not None,
     )

@@ -58,6 +58,8 @@ def test_the_audit_stores_what_was_judged(model, held_out, norm, eps):
     errors = [worst(evaluation)[level]["error"] for level in LEVELS]
     assert errors == sorted(errors)
     assert errors[-1] > 0.9
+    starved = [level for level, row in worst(evaluation).items() if row["partial"]]
+    assert starved == ["queries", "weights"]
     checked = {found["check"] for found in attack.details["findings"]}
     assert checked == {"unbounded", "monotone", "gradients", "white-box"}
 
@@ -190,6 +192,7 @@ def test_exported_and_outside_images_are_judged_alike(cli, model, tmp_path):
         (("--knows", "weight"), "Did you mean 'weights'"),
         (("--attack", "rays", "--norm", "l2"), "works in linf"),
         (("--attack", "rays", "--knows", "scheme"), "--knows queries"),
+        (("--attack", "cw-l2,pgd", "--eps", 1), "different norms"),
         (("--members", 3), "from 1 to 2"),
         (("--samples", 0), "at least 1"),
     ],

@@ -37,6 +37,7 @@ def test_a_recipe_prints_one_table(cli, digits, tmp_path):
         ("epochs = 4", "epochs = '4'", "wrong type"),
         ("epochs = 4", "output = 'elsewhere'", "Unknown train setting"),
         ("epochs = 4", "arch = 'os:system'", "--trust-code"),
+        ("eps = 0.3", "eps = 8", "8/255"),
         ("[train]", "[training]", "Did you mean 'train'"),
         ("[train]", "[train", "not TOML"),
         ("source = '{source}'", "", "names no images"),

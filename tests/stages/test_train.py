@@ -86,6 +86,62 @@ def test_a_users_network_needs_trust_and_its_edits_miss_the_cache(trained, held_
         advkey.load(model, trust_code=True)
 
 
+SIGNS = """
+class Signs(advkey.Transform):
+    def __init__(self, stream, shape):
+        super().__init__(stream, shape)
+        self.register_buffer("scale", torch.from_numpy(stream.normal(*shape)))
+
+    def forward(self, images):
+        return images * self.scale
+
+class Viewing(nn.Module):
+    def __init__(self, shape, outputs):
+        super().__init__()
+        self.first, self.last = nn.Conv2d(shape[0], 4, 12), nn.Linear(36, outputs)
+
+    def forward(self, inputs):
+        return self.last(self.first(inputs).view(len(inputs), -1))
+"""
+
+
+def test_a_users_network_may_call_view(trained, user_module, held_out):
+    model = trained({"arch": f"{user_module(SIGNS)}:Viewing"}, members=1)
+    nearest, _ = advkey.load(model, trust_code=True).ensemble.decide(torch.tensor(held_out[0]))
+    assert (nearest.numpy() == held_out[1]).mean() > 0.5
+
+
+def test_a_model_notices_when_its_transform_changes(trained, user_module):
+    encoding = {"defense": "diversified", "transform": f"{user_module(SIGNS)}:Signs", "members": 1}
+    model = trained({"trust_code": True}, **encoding)
+    user_module(f"{SIGNS}# a comment changes nothing")
+    advkey.load(model, trust_code=True)
+    user_module(SIGNS.replace("images * self", "images * -self"))
+    with pytest.raises(advkey.AdvkeyError, match="no longer does"):
+        advkey.load(model, trust_code=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("torch.from_numpy(stream.normal(*shape))", "torch.randn(shape)", "from `stream`"),
+        ("images * self.scale", "images.flatten(1)", "N×C×H×W"),
+        ("images * self.scale", "images.round()", "true gradient"),
+        ("(advkey.Transform)", "", "subclass"),
+    ],
+)
+def test_a_faulty_transform_gets_a_message(trained, user_module, old, new, words):
+    transform = f"{user_module(SIGNS.replace(old, new))}:Signs"
+    with pytest.raises(advkey.AdvkeyError, match=words):
+        trained(
+            {"trust_code": True, "adversarial": 0.1}, defense="diversified", transform=transform
+        )
+
+
+def test_the_smallest_images_train(trained):
+    assert Artifact.open(trained(defense="plain", size=4)).details["validation"]["correct"] > 60
+
+
 def test_divergence_saves_nothing(digits, user_module, tmp_path):
     name = user_module(LINEAR.replace("nn.Flatten()", "nn.Flatten(), nn.Threshold(2, torch.nan)"))
     encoded = advkey.encode_dataset(digits, defense="plain")
