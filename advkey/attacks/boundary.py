@@ -9,7 +9,7 @@ from torch import Tensor
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import KnowsQueries, Oracle
 from advkey.attacks.task import Attempts, Task
-from advkey.search.balls import per_image
+from advkey.search.balls import TOLERANCE, per_image
 
 _GROUP_VALUES = 2**22  # pixel values in the images that are attacked side by side
 _POOL_VALUES = 2**28  # and in the training images that are searched for starts
@@ -31,7 +31,7 @@ class Siege:
         self.closest = self.clean.clone()
         self.distance = torch.full_like(owners, math.inf, dtype=torch.float64)
         budget = task.ball.budget
-        self._close_enough = (budget.eps if budget.is_bounded else 1 / task.ball.unit) + 1e-9
+        self._close_enough = (budget.eps if budget.is_bounded else 1 / task.ball.unit) + TOLERANCE
         # Each pixel rounds up at its own fraction. Along a line they then change one at a time,
         # so a search can tell progress of less than a level.
         self._dither = torch.empty(self.clean.shape[1:], device=owners.device).uniform_(0.01, 0.99)

@@ -57,6 +57,14 @@ class Ensemble:
 
     @torch.no_grad()
     def _run(self, scorer: Scorer, images: Tensor) -> Tensor:
-        batches = images.split(self.batch_size(images))
+        size = self.batch_size(images)
         with torch.autocast(self.device.type, enabled=False):
-            return torch.cat([scorer(batch.to(self.device)) for batch in batches])
+            first = scorer(images[:size].to(self.device))
+            if len(images) <= size:
+                return first
+            # Filled in place: a list of small results fragments the heap between large batches.
+            logits = first.new_empty(len(images), first.shape[1])
+            logits[:size] = first
+            for start in range(size, len(images), size):
+                logits[start : start + size] = scorer(images[start : start + size].to(self.device))
+            return logits

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from advkey.search.budget import Budget
 
+TOLERANCE = 1e-9  # for the rounding in ε itself, such as 8/255
+
 
 def per_image(values: Tensor) -> Tensor:
     """One number an image, shaped to broadcast against N×C×H×W."""
@@ -30,7 +32,7 @@ class Ball(ABC):
         return self._size(images.double() - clean) / self.unit
 
     def contains(self, images: Tensor, clean: Tensor) -> Tensor:
-        return self.distance(images, clean) <= self.budget.eps + 1e-9
+        return self.distance(images, clean) <= self.budget.eps + TOLERANCE
 
     def project(self, points: Tensor, clean: Tensor) -> Tensor:
         """Bring float points inside both the ball and the range of a byte."""

@@ -22,15 +22,22 @@ from advkey.defenses.model import Model
 from advkey.defenses.rules import REJECTED
 from advkey.devices import choose_device
 from advkey.errors import AdvkeyError
-from advkey.search.balls import ball_for
+from advkey.search.balls import TOLERANCE, ball_for
 from advkey.search.budget import Budget
 from advkey.store.artifact import Artifact
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Result
 
 _HARMLESS_IMAGES = 1000
-_PIXELS_AT_ONCE = 4_000_000
 _UNLIMITED = Budget("l2", np.inf)
+_MEASURED = {
+    "prediction": torch.int64,
+    "won": torch.bool,
+    "margin": torch.float32,
+    "distance": torch.float64,
+    "nearest": torch.int64,
+    "l2": torch.float64,
+}
 _TEXT_COLUMNS = ("dataset", "defense", "model", "attack", "knows", "norm", "outcome")
 
 
@@ -125,42 +132,52 @@ class Judging:
         queries: Tensor | None = None,
     ) -> None:
         budget = Budget.from_json(run["norm"], run["eps"]) if run else _UNLIMITED
+        labels = self.labels[samples]
+        measured = self._measure(name, images, samples, budget)
+        if (measured["distance"] > budget.eps + TOLERANCE).any():
+            distance, row = measured["distance"].max(0)
+            raise AdvkeyError(
+                f"In '{name}', the image for test sample {samples[row]} is at {budget.norm} "
+                f"distance {distance:.4g}, over the budget of {budget.eps:.4g}. "
+                "Check its sample number, or set --norm and --eps."
+            )
+        otherwise = np.where(measured["prediction"] == REJECTED, "rejected", "correct")
+        columns = {
+            "dataset": self.card.data.name,
+            "defense": self.card.design.defense,
+            "model": self.card.short_id,
+            "attack": name,
+            "knows": run["knows"] if run else None,
+            "norm": budget.norm if run else None,
+            "eps": budget.eps if run else np.nan,
+            "members": len(self.model.members),
+            "sample": samples.numpy(),
+            "target": NO_TARGET if targets is None else targets.numpy(),
+            "label": labels.numpy(),
+            "outcome": np.where(measured.pop("won"), "wrong", otherwise),
+            **{column: values.numpy() for column, values in measured.items()},
+            "queries": 0 if queries is None else queries.numpy(),
+            "run": len(self.runs) - 1 if run else -1,
+        }
+        self.frames.append(pd.DataFrame(columns))
+
+    def _measure(
+        self, name: str, images: Tensor, samples: Tensor, budget: Budget
+    ) -> dict[str, Tensor]:
         ball, l2 = (ball_for(limit, self.model.shape) for limit in (budget, _UNLIMITED))
-        batches = torch.arange(len(images)).split(max(1, _PIXELS_AT_ONCE // images[0].numel()))
+        # Filled in place: small results kept between large batches fragment the heap by gigabytes.
+        measured = {name: torch.empty(len(images), dtype=kind) for name, kind in _MEASURED.items()}
         with progress(f"Judging {name}", len(images)) as advance:
-            for at in batches:
+            for at in torch.arange(len(images)).split(self.model.ensemble.batch_size(images)):
                 changed, clean = images[at], self.images[samples[at]]
-                labels, distances = self.labels[samples[at]], ball.distance(changed, clean)
-                if not ball.contains(changed, clean).all():
-                    raise AdvkeyError(
-                        f"In '{name}', the image for test sample {samples[at][distances.argmax()]} "
-                        f"is at {budget.norm} distance {distances.max():.4g}, over the budget of "
-                        f"{budget.eps:.4g}. Check its sample number, or set --norm and --eps."
-                    )
                 decision = self.model.ensemble.decide(changed)  # what `predict` answers from
-                nearest, margins, predictions = (v.cpu() for v in (*decision, decision.prediction))
-                won = wins(predictions, labels, changed, clean, ball)
-                otherwise = np.where(predictions == REJECTED, "rejected", "correct")
-                columns = {
-                    "dataset": self.card.data.name,
-                    "defense": self.card.design.defense,
-                    "model": self.card.short_id,
-                    "attack": name,
-                    "knows": run["knows"] if run else None,
-                    "norm": budget.norm if run else None,
-                    "eps": budget.eps if run else np.nan,
-                    "members": len(self.model.members),
-                    "sample": samples[at].numpy(),
-                    "target": NO_TARGET if targets is None else targets[at].numpy(),
-                    "label": labels.numpy(),
-                    "prediction": predictions.numpy(),
-                    "outcome": np.where(won, "wrong", otherwise),
-                    "margin": margins.numpy(),
-                    "distance": distances.numpy(),
-                    "queries": 0 if queries is None else queries[at].numpy(),
-                    "run": len(self.runs) - 1 if run else -1,
-                    "nearest": nearest.numpy(),
-                    "l2": l2.distance(changed, clean).numpy(),
-                }
-                self.frames.append(pd.DataFrame(columns))
+                prediction = decision.prediction.cpu()
+                measured["prediction"][at] = prediction
+                measured["nearest"][at], measured["margin"][at] = (part.cpu() for part in decision)
+                measured["won"][at] = wins(
+                    prediction, self.labels[samples[at]], changed, clean, ball
+                )
+                measured["distance"][at] = ball.distance(changed, clean)
+                measured["l2"][at] = l2.distance(changed, clean)
                 advance(len(at))
+        return measured
