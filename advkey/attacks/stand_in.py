@@ -16,6 +16,7 @@ from advkey.transforms.base import Unchanged
 _STEPS = 300
 _BATCH = 128
 _KNOTS = 5
+_PRICE = 0.2
 
 
 def learn_stand_ins(
@@ -45,7 +46,10 @@ def learn_stand_ins(
             batch, current = torch.randint(len(images), (batch_size,)), guessed()
             logits = current.from_encoding(current.encode(images[batch].to(networks.device)))
             codebook = None if isinstance(networks.rule, SumRule) else member.codebook
-            return label_loss(logits, labels[batch].to(networks.device), codebook, 0.0)
+            # The loss that the network was trained on, which the true transform minimises.
+            logits = logits / member.network.gain.factor
+            misfit = label_loss(logits, labels[batch].to(networks.device), codebook, 0.0)
+            return misfit + guess.roughness() if isinstance(guess, _SmoothTable) else misfit
 
         minimise(loss, guess, _STEPS, rate=0.03)
         return guessed()
@@ -66,19 +70,22 @@ def minimise(loss: Callable[[], Tensor], module: nn.Module, steps: int, rate: fl
 
 
 class _SmoothTable(nn.Module):
-    """Rows as a broken line in the byte value, plus a correction for black and for white.
+    """Rows as a broken line in the byte value, plus a correction for each that has a price.
 
-    A free row for each value fits clean images as well, but they use most values too rarely to
-    pin those rows down, and an attack then leans on exactly those.
+    Free rows fit clean images as well, but those may use most values too rarely to pin them down,
+    and an attack then leans on exactly those.
     """
 
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
         position = torch.linspace(0, _KNOTS - 1, 256)[:, None]
-        hats = (1 - (position - torch.arange(_KNOTS)).abs()).clamp(min=0)
-        self.basis = nn.Buffer(torch.cat([hats, torch.eye(256)[:, [0, 255]]], 1))
+        self.hats = nn.Buffer((1 - (position - torch.arange(_KNOTS)).abs()).clamp(min=0))
         self.centre, self.spread = nn.Buffer(rows.mean(0)), nn.Buffer(rows.std(0))
-        self.weights = nn.Parameter(torch.zeros(_KNOTS + 2, rows.shape[1]))
+        self.knots = nn.Parameter(torch.zeros(_KNOTS, rows.shape[1]))
+        self.corrections = nn.Parameter(torch.zeros_like(rows))
 
     def forward(self) -> Tensor:
-        return self.centre + self.basis @ self.weights * 3 * self.spread
+        return self.centre + (3 * self.hats @ self.knots + self.corrections) * self.spread
+
+    def roughness(self) -> Tensor:
+        return _PRICE * self.corrections.square().mean()

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from advkey.attacks.judge import wrong_and_accepted
-from advkey.attacks.knowledge import Knowledge, KnowsKey, KnowsQueries
+from advkey.attacks.knowledge import Knowledge, KnowsKey, KnowsQueries, Oracle
 from advkey.attacks.task import Attempts, Task
+from advkey.defenses.ensemble import Ensemble
 from advkey.search.apgd import apgd
 from advkey.search.balls import Ball
 from advkey.search.byte_search import byte_search
@@ -46,46 +48,61 @@ def byte_attack(knows: Knowledge, task: Task) -> Attempts:
 
 
 def _attack(knows: Knowledge, task: Task, search: Search, exact: Sequence[Round]) -> Attempts:
-    proxy, is_exact = knows.proxy(), isinstance(knows, KnowsKey)
-    oracle = knows.oracle if isinstance(knows, KnowsQueries) and not is_exact else None
-    rounds = (
-        exact
-        if is_exact
-        else _QUICK
-        if task.quick
-        else _TRIED_ONE_BY_ONE
-        if oracle
-        else _ONE_SUBMISSION
-    )
-    if task.quick:
-        rounds = rounds[:1]
+    oracle = None
+    if isinstance(knows, KnowsKey):
+        rounds = exact[:1] if task.quick else exact
+    elif isinstance(knows, KnowsQueries):
+        oracle, rounds = knows.oracle, _QUICK if task.quick else _TRIED_ONE_BY_ONE
+    else:
+        rounds = _QUICK if task.quick else _ONE_SUBMISSION
+    hunt = _Hunt(knows.proxy(), task, search, oracle, isinstance(knows, KnowsKey))
+    for number, (count, steps) in enumerate(rounds):
+        ranked = hunt.promise.topk(min(count, knows.classes - 1)).indices
+        if number == 0:
+            hunt.promise.fill_(-torch.inf)  # from here on, it is how near each target has come
+        while ranked.shape[1] and len(rows := hunt.standing()):
+            # A few images take several targets at once, since a small batch is mostly overhead.
+            width = 1 if oracle else max(1, hunt.batch_size // len(rows))
+            for batch in rows.split(hunt.batch_size):
+                hunt.pursue(batch, ranked[batch, :width], steps)
+            ranked = ranked[:, width:]
+    return Attempts.one_each(hunt.images, hunt.targets)
 
-    everyone = torch.arange(len(task.images), device=task.images.device)
-    promise = proxy.rule.class_scores(proxy.logits(task.images))
-    promise[everyone, task.labels] = -torch.inf
-    images, targets = task.images.clone(), promise.argmax(1)
-    best = torch.full_like(promise[:, 0], -torch.inf)  # infinite once an image has fallen
 
-    for count, steps in rounds:
-        ranked = promise.topk(min(count, knows.classes - 1)).indices
-        if (count, steps) == rounds[0]:
-            promise.fill_(-torch.inf)  # from here on, it is how near each target has come
-        for aims in ranked.T:
-            standing = best != torch.inf
-            if oracle:
-                standing &= oracle.remaining > 0
-            for batch in everyone[standing].split(proxy.batch_size(task.images)):
-                if not len(batch):
-                    continue
-                goal = Goal(proxy, task.images[batch], task.labels[batch], aims[batch], is_exact)
-                record = search(goal, task.ball, steps)
-                reached = record.progress
-                if oracle:
-                    fooled = wrong_and_accepted(oracle.ask(record.images, batch), goal.labels)
-                    reached = reached.masked_fill(fooled, torch.inf)
-                promise[batch, goal.targets] = reached.maximum(promise[batch, goal.targets])
-                better = reached > best[batch]
-                kept = batch[better]
-                images[kept], targets[kept] = record.images[better], goal.targets[better]
-                best[kept] = reached[better]
-    return Attempts.one_each(images, targets)
+class _Hunt:
+    """The best image so far for each of a task's, and how promising each target looks."""
+
+    def __init__(
+        self, proxy: Ensemble, task: Task, search: Search, oracle: Oracle | None, is_exact: bool
+    ) -> None:
+        self.proxy, self.task, self.search = proxy, task, search
+        self.oracle, self.is_exact = oracle, is_exact
+        self.batch_size = proxy.batch_size(task.images)
+        scores = proxy.rule.class_scores(proxy.logits(task.images))
+        self.promise = scores.scatter(1, task.labels[:, None], -torch.inf)
+        self.images, self.targets = task.images.clone(), self.promise.argmax(1)
+        self.best = torch.full_like(scores[:, 0], -torch.inf)  # infinite once an image has fallen
+
+    def standing(self) -> Tensor:
+        standing = self.best != torch.inf
+        if self.oracle:
+            standing &= self.oracle.remaining > 0
+        return standing.nonzero()[:, 0]
+
+    def pursue(self, rows: Tensor, aims: Tensor, steps: int) -> None:
+        """Search from each row's image towards each of its `aims`."""
+        task, width = self.task, aims.shape[1]
+        owners, targets = rows.repeat_interleave(width), aims.flatten()
+        goal = Goal(self.proxy, task.images[owners], task.labels[owners], targets, self.is_exact)
+        record = self.search(goal, task.ball, steps)
+        reached = record.progress
+        if self.oracle:
+            fooled = wrong_and_accepted(self.oracle.ask(record.images, owners), goal.labels)
+            reached = reached.masked_fill(fooled, torch.inf)
+        self.promise[owners, targets] = reached.maximum(self.promise[owners, targets])
+        furthest, place = reached.view(-1, width).max(1)
+        better = furthest > self.best[rows]
+        chosen = (torch.arange(len(rows), device=rows.device) * width + place)[better]
+        rows = rows[better]
+        self.images[rows], self.targets[rows] = record.images[chosen], targets[chosen]
+        self.best[rows] = furthest[better]

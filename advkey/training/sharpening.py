@@ -7,7 +7,7 @@ from advkey.defenses.member import Member
 from advkey.defenses.rules import CUT_OFF, DistanceRule
 from advkey.defenses.scorer import Scorer
 
-_REJECTIONS_AN_ERROR = 1.25
+_REJECTIONS_AN_ERROR = 1.1
 _FEWEST_REJECTED = 0.009  # as in Table V: on easy data, a handful of errors is too noisy a guide
 _MOST_GAIN = 8.0
 
