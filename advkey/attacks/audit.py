@@ -49,7 +49,14 @@ class Bench:
             for shard in positions.split(shard_size) if len(positions) else ():
                 clean, labels = self.images[shard].to(self.device), self.labels[shard]
                 knows = self.knowledge(step.knows, clean)
-                task = Task(step.attack, clean, labels.to(self.device), ball, self.plan.quick)
+                task = Task(
+                    step.attack,
+                    clean,
+                    labels.to(self.device),
+                    ball,
+                    self.plan.quick,
+                    self.plan.is_audit,
+                )
                 with seeded("attack", self.seed, step, int(shard[0])):
                     _seed_other_generators()
                     attempts = attack(knows, task)

@@ -42,9 +42,11 @@ def momentum_attack(knows: Knowledge, task: Task) -> Attempts:
 
 
 def byte_attack(knows: Knowledge, task: Task) -> Attempts:
-    # With no table in the way, APGD does the same work better, except in L0.
+    # With no table in the way, the audit's APGD does the same work better, except in L0.
     is_needed = task.ball.budget.norm == "l0" or any(s.has_table for s in knows.proxy().scorers)
-    return _attack(knows, task, byte_search, _EXACT_BYTES if is_needed else _QUICK)
+    return _attack(
+        knows, task, byte_search, _QUICK if task.in_audit and not is_needed else _EXACT_BYTES
+    )
 
 
 def _attack(knows: Knowledge, task: Task, search: Search, exact: Sequence[Round]) -> Attempts:

@@ -17,6 +17,7 @@ class Task:
     labels: Tensor
     ball: Ball
     quick: bool = False  # spend a fraction of the usual effort
+    in_audit: bool = False  # other attacks follow this one
 
 
 @dataclass(frozen=True)

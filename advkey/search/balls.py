@@ -9,6 +9,7 @@ from torch import Tensor
 from advkey.search.budget import Budget
 
 TOLERANCE = 1e-9  # for the rounding in ε itself, such as 8/255
+_RETRACTED_AT_ONCE = 32
 
 
 def per_image(values: Tensor) -> Tensor:
@@ -85,16 +86,19 @@ class L2Ball(Ball):
         return super().project(points.clamp(0, 255), clean)
 
     def to_bytes(self, points: Tensor, clean: Tensor) -> Tensor:
-        changes = self.project(points.float(), clean) - clean
-        rounded = changes.round()
+        changes = (self.project(points.float(), clean) - clean).flatten(1)
+        sizes = changes.abs().round()
         # Rounding outwards may overshoot. Take it back where the point was nearest to halfway.
-        outward = (rounded.abs() - changes.abs()).flatten(1)
-        order = outward.argsort(dim=1, descending=True, stable=True)
-        saving = (2 * rounded.abs() - 1).clamp(min=0).flatten(1).gather(1, order).double()
-        excess = rounded.double().square().sum((1, 2, 3))[:, None] - self.radius**2 - 1e-7
-        retract = saving.cumsum(1) - saving < excess
-        retract = torch.empty_like(retract).scatter_(1, order, retract).view(rounded.shape)
-        return (clean + rounded - rounded.sign() * retract).to(torch.uint8)
+        while len(over := ((excess := self._excess(sizes)) > 0).nonzero()[:, 0]):
+            outward = (sizes[over] - changes[over].abs()).masked_fill_(sizes[over] == 0, -math.inf)
+            places = outward.topk(min(_RETRACTED_AT_ONCE, sizes.shape[1])).indices
+            saving = (2 * sizes[over[:, None], places] - 1).clamp(min=0)
+            needed = (saving.cumsum(1) - saving < excess[over, None]) & (saving > 0)
+            sizes[over[:, None], places] -= needed.float()
+        return (clean + sizes.copysign(changes).view(clean.shape)).to(torch.uint8)
+
+    def _excess(self, sizes: Tensor) -> Tensor:
+        return sizes.square().sum(1, dtype=torch.float64) - (self.radius**2 + TOLERANCE)
 
     def steepest(self, gradient: Tensor) -> Tensor:
         return gradient / l2_norm(gradient).clamp(min=1e-30)
