@@ -12,6 +12,7 @@ from advkey.search.balls import Ball, L0Ball, L2Ball, l2_norm, per_image
 from advkey.search.goal import Goal, Record, gradients
 
 _FIRST_SHARE, _LAST_SHARE = 0.5, 0.02
+_FEWEST_MOVING = 12  # on a tiny image, the last share would move nothing
 _MOMENTUM = 0.7
 _PIXELS_AT_ONCE = 2048  # bounds the pixels × 256 scores, and keeps them in the cache
 
@@ -38,6 +39,7 @@ def byte_search(goal: Goal, ball: Ball, steps: int) -> Record:
             clean, images, pull, price = (state[staying] for state in (clean, images, pull, price))
 
         share = _FIRST_SHARE * (_LAST_SHARE / _FIRST_SHARE) ** (step / max(1, steps - 1))
+        share = max(share, min(_FIRST_SHARE, _FEWEST_MOVING / clean[0, 0].numel()))
         moving = torch.rand_like(clean[:, :1], dtype=torch.float32) < share
         images = _move(images, clean, moving.expand(clean.shape), pull, rows, ball, price)
         if isinstance(ball, L2Ball):
