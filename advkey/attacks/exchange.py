@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from advkey.data.images import find_images, prepare, to_picture
-from advkey.data.pictures import Shape, native_shape
+from advkey.data.pictures import native_shape
 from advkey.data.stored_arrays import StoredArray, array_names, as_images
 from advkey.errors import AdvkeyError
+from advkey.shape import Shape
 from advkey.store.artifact import Artifact
 from advkey.store.atomic import atomic_file
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from advkey.shape import Shape
+
 if TYPE_CHECKING:
     from advkey.data.images import Pixels
-    from advkey.data.pictures import Shape
 
 
 class Images(Protocol):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from advkey.data.images import Pixels, prepare, to_picture
 from advkey.data.limits import images_per_chunk
-from advkey.data.pictures import Shape
+from advkey.shape import Shape
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from advkey.data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, choose_column, lab
 from advkey.data.files import reading
 from advkey.data.images import Pixels, prepare
 from advkey.data.limits import CHUNK_BYTES, check_count, images_per_chunk
-from advkey.data.pictures import Shape, native_shape
+from advkey.data.pictures import native_shape
 from advkey.errors import AdvkeyError
+from advkey.shape import Shape
 
 _Result = TypeVar("_Result")
 _IMAGE_COLUMNS = ("image", *IMAGE_COLUMNS)

@@ -6,8 +6,9 @@ from math import prod
 
 from advkey.data.images import Pixels, from_rasters
 from advkey.data.limits import images_per_chunk
-from advkey.data.pictures import Shape, native_shape
+from advkey.data.pictures import native_shape
 from advkey.data.workers import decode
+from advkey.shape import Shape
 
 _FILES_PER_BATCH = 256
 _FILES_SURVEYED = 1000

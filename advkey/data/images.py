@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from advkey.data.files import images_among, note_skipped, walk
-from advkey.data.pictures import ImageLike, Shape, raster
+from advkey.data.pictures import ImageLike, raster
 from advkey.errors import AdvkeyError
+from advkey.shape import Shape
 
 Pixels = NDArray[np.uint8]
 

@@ -10,8 +10,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from advkey.data.files import reading
 from advkey.data.limits import check_source_size
+from advkey.shape import Shape
 
-Shape = tuple[int, int, int]
 ImageLike = str | os.PathLike[str] | bytes | Image.Image
 
 # Pillow's full list includes EPS, which it would hand to Ghostscript to run.

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from advkey.shape import Shape
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -64,7 +66,7 @@ PROFILES = {
 }
 
 
-def profile_for(name: str | None, shape: tuple[int, int, int]) -> Profile:
+def profile_for(name: str | None, shape: Shape) -> Profile:
     """The named set's profile; for other data, that of the set whose images are most alike."""
     if name in PROFILES:
         return PROFILES[name]

@@ -7,7 +7,7 @@ from statistics import median
 
 from advkey.console import note
 from advkey.data.contents import Images
-from advkey.data.pictures import Shape
+from advkey.shape import Shape
 
 _LARGEST_DEFAULT_SIDE = 224
 _DEFAULT_SIDES = (32, 64, 96, 128)

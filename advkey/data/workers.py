@@ -14,8 +14,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, cast
 
-from advkey.data.pictures import Shape, raster
+from advkey.data.pictures import raster
 from advkey.errors import AdvkeyError
+from advkey.shape import Shape
 
 _MAX_WORKERS = 8
 _BATCHES_WORTH_A_WORKER = 4

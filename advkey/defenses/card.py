@@ -7,6 +7,7 @@ from advkey.data.profiles import Profile, profile_for
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError
 from advkey.plugins import require_trust, source_digests
+from advkey.shape import Shape
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import KeyLike, find_key
 
@@ -17,7 +18,7 @@ class DataCard:
 
     name: str
     classes: list[str]
-    shape: tuple[int, int, int]
+    shape: Shape
     counts: dict[str, int]  # images in each split
     profile: Profile
 

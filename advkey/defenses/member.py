@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from advkey.networks.network import Blueprint, Network
-from advkey.transforms.base import Shape, Transform
+from advkey.shape import Shape
+from advkey.transforms.base import Transform
 from advkey.transforms.injection import Injection, look_up
 
 

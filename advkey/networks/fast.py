@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-Shape = tuple[int, int, int]
+from advkey.shape import Shape
 
 
 def small(shape: Shape, outputs: int) -> nn.Module:

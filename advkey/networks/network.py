@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from advkey.errors import AdvkeyError
 from advkey.networks import NETWORKS
 from advkey.plugins import is_user_code, resolve
-
-Shape = tuple[int, int, int]
+from advkey.shape import Shape
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-Shape = tuple[int, int, int]
+from advkey.shape import Shape
 
 
 def lenet(shape: Shape, outputs: int) -> nn.Module:

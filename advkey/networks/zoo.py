@@ -8,8 +8,7 @@ from torchvision import models
 from advkey.errors import require_known
 from advkey.networks import NETWORKS
 from advkey.networks.surgery import first_convolution
-
-Shape = tuple[int, int, int]
+from advkey.shape import Shape
 
 _TRANSFORMERS = ("vit_", "swin_", "maxvit_")
 _SMALL_SIDE = 64

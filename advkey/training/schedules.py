@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from advkey.data.profiles import Profile
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError, require_known
+from advkey.shape import Shape
 
 SCHEDULES = ("fast", "paper")
 
@@ -39,7 +40,7 @@ def choose_schedule(
     name: str,
     design: Design,
     profile: Profile,
-    shape: tuple[int, int, int],
+    shape: Shape,
     images: int,
     arch: str | None,
     epochs: int | None,
@@ -69,7 +70,7 @@ def _fast(
     arch: str,
     design: Design,
     profile: Profile,
-    shape: tuple[int, int, int],
+    shape: Shape,
     images: int,
     epochs: int | None,
     pretrained: bool,

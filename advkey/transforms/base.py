@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from advkey.errors import AdvkeyError
 from advkey.keys import KeyStream
 from advkey.plugins import resolve
+from advkey.shape import Shape
 from advkey.transforms import TRANSFORMS
 from advkey.transforms.learnt_map import LearntMap
-
-Shape = tuple[int, int, int]
 
 _NUDGE = 8 / 255
 _MOST_RELATIVE_ERROR = 0.3

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from advkey import kernels
 from advkey.keys import KeyStream
-from advkey.transforms.base import Shape, Transform
+from advkey.shape import Shape
+from advkey.transforms.base import Transform
 
 
 class Injection(Transform):

@@ -4,13 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from advkey.shape import Shape
+
 _MOST_PIXELS_TO_MIX = 64 * 64  # the matrix that moves pixels about is this size squared
 
 
 class LearntMap(nn.Module):
     """Starts close to the identity. Can move pixels anywhere, then change them locally."""
 
-    def __init__(self, shape: tuple[int, int, int], output_shape: tuple[int, int, int]) -> None:
+    def __init__(self, shape: Shape, output_shape: Shape) -> None:
         super().__init__()
         channels, height, width = shape
         outputs, self.size = output_shape[0], output_shape[1:]

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from advkey.keys import KeyStream
-from advkey.transforms.base import Shape, Transform
+from advkey.shape import Shape
+from advkey.transforms.base import Transform
 
 # What each operator that only scales coefficients does to one of them, on average over keys.
 _EXPECTED_SCALE = {"flip": 0.0, "sample": 0.5, "zero": 0.0}
