@@ -30,11 +30,11 @@ def attack(
     data: StrPath | None = None,
     trust_code: bool = False,
     output: StrPath | None = None,
-    artifacts: StrPath | None = None,
+    artifacts: StrPath | Workspace | None = None,
     force: bool = False,
 ) -> Path:
     """Attack `samples` test images (1,000, or 200 if `quick`), and return the attack's path."""
-    workspace = Workspace(artifacts)
+    workspace = Workspace.at(artifacts)
     card = ModelCard.open(model, trust_code)
     for name, value in (("samples", samples), ("queries", queries)):
         if value is not None and value < 1:

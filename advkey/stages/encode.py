@@ -46,7 +46,7 @@ def encode_dataset(
     key: KeyLike = None,
     data: StrPath | None = None,
     output: StrPath | None = None,
-    artifacts: StrPath | None = None,
+    artifacts: StrPath | Workspace | None = None,
     force: bool = False,
 ) -> Path:
     """Prepare `source` for training under a defense, and return the encoded data's path."""
@@ -59,7 +59,7 @@ def encode_dataset(
     if members is not None and not 1 <= members <= _MOST_MEMBERS:
         raise AdvkeyError(f"--members must be from 1 to {_MOST_MEMBERS}.")
 
-    workspace = Workspace(artifacts)
+    workspace = Workspace.at(artifacts)
     dataset = import_dataset(source, size, data, workspace, force)
     card = DataCard.of(dataset)
     design: Design = designer(card.profile, len(card.classes), **options)

@@ -26,11 +26,11 @@ def evaluate(
     data: StrPath | None = None,
     trust_code: bool = False,
     output: StrPath | None = None,
-    artifacts: StrPath | None = None,
+    artifacts: StrPath | Workspace | None = None,
     force: bool = False,
 ) -> Path:
     """Return the evaluation's path. `knows`, `norm` and `eps` describe images made elsewhere."""
-    workspace = Workspace(artifacts)
+    workspace = Workspace.at(artifacts)
     card = ModelCard.open(model, trust_code)
     paths = list(dict.fromkeys(map(Path, attacks)))
     foreign = [p for p in paths if p.name and (p.is_dir() or p.suffix.lower() == ".npz")]

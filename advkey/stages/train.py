@@ -33,11 +33,11 @@ def train(
     data: StrPath | None = None,
     trust_code: bool = False,
     output: StrPath | None = None,
-    artifacts: StrPath | None = None,
+    artifacts: StrPath | Workspace | None = None,
     force: bool = False,
 ) -> Path:
     """Train a model on encoded data, and return its path. No key is needed."""
-    workspace = Workspace(artifacts)
+    workspace = Workspace.at(artifacts)
     source = Artifact.open(encoded, "encoded")
     design = Design(**source.settings["design"])
     require_trust(design.transform_names, trust_code)

@@ -66,6 +66,10 @@ class Workspace:
     def __init__(self, root: StrPath | None = None) -> None:
         self.root = Path(root or os.environ.get("ADVKEY_ARTIFACTS") or "artifacts")
 
+    @classmethod
+    def at(cls, place: StrPath | Workspace | None) -> Workspace:
+        return place if isinstance(place, Workspace) else cls(place)
+
     def produce(
         self,
         request: Request,
