@@ -1,14 +1,14 @@
 """Finding code by name: ours from a registry, a user's as `module:attribute`."""
 
-import hashlib
 import importlib
-import importlib.machinery
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from advkey.errors import AdvkeyError, require_known
+from advkey.user_code import before_import, current_digest
 
 
 def is_user_code(name: str) -> bool:
@@ -27,6 +27,7 @@ def resolve(what: str, name: str, registry: Mapping[str, str]) -> Any:
     # Last, so that a stray file in the working folder cannot shadow an installed package.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    before_import(name)
     try:
         return import_object(name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
@@ -45,21 +46,18 @@ def require_trust(names: Iterable[str], trusted: bool) -> None:
 
 def source_digests(names: Iterable[str]) -> dict[str, str]:
     """Digest the source behind each user's name without importing it, so edits miss the cache."""
-    return {name: _source_digest(name) for name in sorted(set(names)) if is_user_code(name)}
+    return {name: current_digest(name) for name in sorted(set(names)) if is_user_code(name)}
 
 
-def _source_digest(name: str) -> str:
-    top_level = name.partition(":")[0].partition(".")[0]
-    spec = importlib.machinery.PathFinder.find_spec(top_level, [*sys.path, str(Path.cwd())])
-    if spec is None and top_level in sys.modules:
-        spec = sys.modules[top_level].__spec__
-    if spec is None:
+@contextmanager
+def building(what: str, spec: Mapping[str, Any]) -> Iterator[None]:
+    """Blame the spec, which came from a file, if one of our own classes cannot be built from it."""
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        if is_user_code(spec["name"]):
+            raise  # its author needs the traceback
         raise AdvkeyError(
-            f"Cannot find the module of '{name}'. Put it in the working folder or on PYTHONPATH."
-        )
-    folders = spec.submodule_search_locations or []
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-    digest = hashlib.sha256()
-    for file in files or ([Path(spec.origin)] if spec.has_location and spec.origin else []):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+            f"Cannot build the {what} {spec!s:.200}. The file that describes it is damaged, "
+            "or from a newer advkey."
+        ) from error

@@ -1,13 +1,15 @@
 """The command line: a file a command, each of which parses, calls a stage, and prints."""
 
 import sys
+from itertools import pairwise
 from typing import Annotated
 
 import typer
 
 from advkey.cli import attack, encode, evaluate, inspect, keygen, predict, report, run, train
 from advkey.console import note
-from advkey.errors import AdvkeyError
+from advkey.errors import AdvkeyError, refuse_pasted_key
+from advkey.redaction import redact
 from advkey.version import VERSION
 
 app = typer.Typer(
@@ -53,11 +55,19 @@ def _advkey(
 
 def main(arguments: list[str] | None = None) -> None:
     try:
+        _refuse_pasted_keys(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="advkey")
     except AdvkeyError as error:
         note(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        note(f"Error: {error.strerror or error}{where}.")
+        note(redact(f"Error: {error.strerror or error}{where}."))
         sys.exit(2)
+
+
+def _refuse_pasted_keys(arguments: list[str]) -> None:
+    """Before typer, which repeats whatever it cannot place. A context may well be a digest."""
+    for previous, argument in pairwise(["", *arguments]):
+        if "--context" not in (previous, argument.partition("=")[0]):
+            refuse_pasted_key(argument)

@@ -10,13 +10,14 @@ from advkey.console import note
 from advkey.data.contents import Contents, Images, Part
 from advkey.data.holdout import hold_out
 from advkey.data.images import Pixels
-from advkey.data.limits import MAX_CLASSES, check_count, check_size
+from advkey.data.limits import check_count, check_size
 from advkey.data.profiles import PROFILES
 from advkey.data.recognition import class_names, identify
 from advkey.data.shapes import choose_shape
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
 from advkey.shape import Shape
+from advkey.store.records import MAX_CLASSES
 
 # For a missing split: the share of the training images that it takes, and the most that it takes.
 _HOLD_OUTS = {"test": (0.2, 10_000), "val": (0.1, 5_000)}

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from dataclasses import dataclass
 from difflib import get_close_matches
 from hashlib import sha256
@@ -11,7 +12,7 @@ from advkey.data.catalog import CATALOG
 from advkey.data.download import UNPACKED, download
 from advkey.data.files import reading
 from advkey.data.formats import Format, class_folders, format_of
-from advkey.errors import AdvkeyError
+from advkey.errors import AdvkeyError, refuse_pasted_key
 
 SAMPLE = "mnist-sample"
 NAMES = (SAMPLE, *CATALOG)
@@ -27,18 +28,29 @@ class Source:
 
     def stamp(self) -> str:
         """A digest that changes whenever a file that the import reads does, and reads no image."""
-        lines = [self.known_set or ""]
+        lines, changed = [self.known_set or ""], 0
         for file in self.format.files(self.path):
             try:
                 status = os.stat(file)  # noqa: PTH116 (a `Path` costs more than the call)
             except (OSError, ValueError):
                 continue  # The import will say what is wrong with it, and knows more about why.
             lines.append(f"{file}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+            changed = max(changed, status.st_ctime_ns)
+        _outlast_tick(changed)
         return sha256("\0".join(lines).encode(errors="backslashreplace")).hexdigest()
+
+
+def _outlast_tick(changed_ns: int) -> None:
+    """Until the file system's clock moves on, a further change would leave the same times."""
+    tick = 0.02 if changed_ns % 10**9 else 2.0  # whole seconds betray a coarse clock
+    if 0 <= (age := time.time() - changed_ns / 1e9) < tick:
+        time.sleep(tick - age)
 
 
 def locate(source: str, data_dir: Path | None) -> Source:
     """Find a data set by name, downloading it if need be, or by path. A name wins over a path."""
+    for given in (source, data_dir):
+        refuse_pasted_key(given)
     if source == SAMPLE:
         return _at(Path(__file__).with_name("sample"), SAMPLE)
     if source in CATALOG:

@@ -20,7 +20,7 @@ from advkey.shape import Shape
 
 _MAX_WORKERS = 8
 _BATCHES_WORTH_A_WORKER = 4
-# Ctrl-C reaches the whole process group. The parent alone reports it, and ends its workers.
+# On Windows, Ctrl-C reaches the whole console. The parent alone reports it, and ends its workers.
 _WORKER_CODE = """
 import sys
 sys.path[:] = sys.argv[1:]
@@ -52,6 +52,8 @@ def decode(batches: Sequence[Sequence[str]], shape: Shape) -> Iterator[bytes]:
 
 def serve() -> None:
     for request in sys.stdin.buffer:
+        if not request.endswith(b"\n"):
+            return  # The parent was killed as it wrote.
         try:
             answer, error = _decode_batch(*json.loads(request)), None
         except AdvkeyError as failure:
@@ -102,7 +104,10 @@ class _Worker:
 @contextmanager
 def _started_worker() -> Iterator[_Worker]:
     command = [sys.executable, "-c", _WORKER_CODE, *map(str, sys.path)]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    # In a session of its own, Ctrl-C cannot reach a worker that has yet to ignore it.
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    )
     try:
         yield _Worker(process)
     finally:

@@ -5,11 +5,14 @@ from typing import Any
 
 from advkey.data.profiles import Profile, profile_for
 from advkey.defenses.design import Design
+from advkey.defenses.stored import code_names, design_of
 from advkey.errors import AdvkeyError
 from advkey.plugins import require_trust, source_digests
+from advkey.schema import require, require_modest
 from advkey.shape import Shape
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import KeyLike, find_key
+from advkey.store.manifest import vetting
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,11 @@ class ModelCard:
     @classmethod
     def open(cls, path: StrPath, trust_code: bool) -> "ModelCard":
         artifact = Artifact.open(path, "model")
-        card = cls(artifact, Design(**artifact.settings["design"]), DataCard.of(artifact))
+        card = cls(artifact, design_of(artifact), DataCard.of(artifact))
+        with vetting(artifact.path):
+            require_modest(card.schedule, "schedule")
+            thresholds = artifact.details["thresholds"]
+            require(len(thresholds) == card.design.members, "it lacks a threshold a member")
         require_trust(card.code_names, trust_code)
         return card
 
@@ -50,7 +57,7 @@ class ModelCard:
 
     @property
     def code_names(self) -> list[str]:
-        return [self.schedule["arch"], *self.design.transform_names]
+        return code_names([self.schedule, self.artifact.settings["design"]])
 
     @property
     def code_digests(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from advkey.console import note
 from advkey.errors import AdvkeyError
 from advkey.keys import KEY_BITS, Key
 from advkey.store.artifact import StrPath
+from advkey.store.atomic import writing
 from advkey.store.keyfile import find_key, key_path, write_key
 
 
@@ -21,7 +22,8 @@ def keygen(*, bits: int | None = None, key: StrPath | None = None) -> Path:
         )
     try:
         if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with writing(path):
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_key(path, created := Key.generate(bits or KEY_BITS[0]))
             note(
                 f"Created {created.bits}-bit key {created.fingerprint}. "

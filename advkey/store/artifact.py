@@ -5,51 +5,54 @@ from __future__ import annotations
 import hashlib
 import os
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
-from advkey.errors import AdvkeyError
-from advkey.store.manifest import METADATA_KEY, Manifest
-from advkey.store.tensor_file import map_arrays
+from advkey.errors import AdvkeyError, refuse_pasted_key
+from advkey.store.folders import mark_damaged
+from advkey.store.kinds import KINDS, check_contents, check_header
+from advkey.store.manifest import METADATA_KEY, Manifest, vetting
+from advkey.store.tensor_file import Layout, TensorFile
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import Tensor
 
 StrPath = str | os.PathLike[str]
-
-_MADE_BY = {
-    "key": "keygen",
-    "dataset": "encode-dataset",
-    "encoded": "encode-dataset",
-    "model": "train",
-    "attack": "attack",
-    "evaluation": "evaluate",
-}
+_Contents = TypeVar("_Contents")
 
 
 @dataclass(frozen=True)
 class Artifact:
     path: Path
     manifest: Manifest
+    is_input: bool = field(default=False, compare=False)  # so anyone may have made it
 
     @classmethod
     def open(cls, path: StrPath, kind: str | None = None) -> Artifact:
+        """With a `kind`, everything that the stages expect of that kind is checked as well."""
         path = Path(path)
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (`Path` raises for too long a name)
             # An unquoted, empty "$model" in a script arrives as the working folder.
-            hint = f" Pass the path that `advkey {_MADE_BY[kind]}` printed." if kind else ""
+            hint = f" Pass the path that `advkey {KINDS[kind].made_by}` printed." if kind else ""
             raise AdvkeyError(f"There is no file at '{path}'.{hint}")
         manifest = Manifest.parse(_manifest_text(path), path)
-        if kind is not None and manifest.kind != kind:
+        if kind is None:
+            return cls(path, manifest)
+        if manifest.kind != kind:
             raise AdvkeyError(
-                f"{path} is of kind '{manifest.kind}', but '{kind}' is needed here: "
-                f"pass the path that `advkey {_MADE_BY[kind]}` printed."
+                f"{path} is of kind '{manifest.kind:.40}', but '{kind}' is needed here: "
+                f"pass the path that `advkey {KINDS[kind].made_by}` printed."
             )
-        return cls(path, manifest)
+        artifact = cls(path, manifest, is_input=True)
+        with vetting(path):
+            check_header(manifest, {} if kind == "evaluation" else artifact.layout())
+        return artifact
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -69,15 +72,16 @@ class Artifact:
     def input_path(self, kind: str) -> Path:
         return self.path.resolve().parent / self.manifest.inputs[kind][0]["path"]
 
+    def layout(self) -> Layout:
+        """Each array's dtype and shape, from the header alone."""
+        with self._reading():
+            return TensorFile(self.path).layout
+
     def arrays(self) -> dict[str, Any]:
         """The contents as numpy arrays, checked against the digest."""
-        try:
-            arrays = map_arrays(self.path)
-        except KeyError as error:  # a dtype that no artifact has
-            raise _damaged(self.path) from error
-        contents = {n: [a.shape, hashlib.sha256(a.ravel()).hexdigest()] for n, a in arrays.items()}
-        self._require_digest(contents)
-        return arrays
+        with self._reading():
+            arrays = self._verified_file().arrays()
+        return self._vetted(arrays)
 
     def tensors(self) -> dict[str, Tensor]:
         """The same as torch tensors, which must not be changed in place."""
@@ -88,24 +92,52 @@ class Artifact:
             return {name: torch.from_numpy(array) for name, array in self.arrays().items()}
 
     def rows(self) -> DataFrame:
-        import pandas as pd
         from pyarrow import ArrowException
 
-        from advkey.store.table_file import rows_digest
+        from advkey.store.table_file import read_rows, rows_digest
 
+        with self._reading(ArrowException, OSError):
+            rows = read_rows(self.path)
+            self._require_digest(rows_digest(rows))
+        return self._vetted(rows)
+
+    def is_whole(self) -> bool:
+        """Read all of it, to see whether it still has its digest."""
         try:
-            rows = pd.read_parquet(self.path)
-        except (ArrowException, OSError) as error:
-            raise _damaged(self.path) from error
-        self._require_digest(rows_digest(rows))
-        return rows
+            with self._reading():
+                self.rows() if self.manifest.kind == "evaluation" else self._verified_file()
+        except AdvkeyError:
+            return False
+        return True
+
+    def _verified_file(self) -> TensorFile:
+        file = TensorFile(self.path)
+        self._require_digest(file.digests())
+        return file
 
     def _require_digest(self, contents: Any) -> None:
         if self.manifest.digest_with(contents) != self.digest:
-            raise _damaged(self.path)
+            raise ValueError("the digest differs")
+
+    def _vetted(self, contents: _Contents) -> _Contents:
+        if self.is_input:
+            with vetting(self.path):
+                check_contents(self.manifest, contents)
+        return contents
+
+    @contextmanager
+    def _reading(self, *damage: type[Exception]) -> Iterator[None]:
+        faults: tuple[type[Exception], ...] = (KeyError, TypeError, ValueError, *damage)
+        try:
+            with vetting(self.path):
+                yield
+        except faults as error:
+            mark_damaged(self.path, self.manifest)
+            raise _damaged(self.path) from error
 
 
 def file_digest(path: Path) -> str:
+    refuse_pasted_key(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -125,12 +157,15 @@ def _damaged(path: Path) -> AdvkeyError:
 def _manifest_text(path: Path) -> str | bytes | None:
     with path.open("rb") as file:
         is_parquet = file.read(4) == b"PAR1"
+    faults: tuple[type[Exception], ...] = (SafetensorError, ValueError, OSError)
     try:
         if is_parquet:
+            from pyarrow import ArrowException
             from pyarrow.parquet import read_metadata
 
+            faults += (ArrowException,)
             return dict(read_metadata(path).metadata or {}).get(METADATA_KEY.encode())
         with safe_open(path, "numpy") as tensors:
             return dict(tensors.metadata() or {}).get(METADATA_KEY)
-    except (SafetensorError, ValueError, OSError) as error:
+    except faults as error:
         raise _damaged(path) from error

@@ -1,11 +1,19 @@
 """Writes that leave a file whole or absent."""
 
+import errno
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from advkey.errors import AdvkeyError
+from advkey.store.partial import partial_beside
+
+_FIXES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, or choose"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "Make it writable, or choose"),
+}
 
 
 @contextmanager
@@ -15,14 +23,24 @@ def atomic_file(path: Path, *, secret: bool, replace: bool = True) -> Iterator[B
     A secret file is 0600 from its creation. Without `replace`, an existing `path` raises
     FileExistsError, even if another process made it a moment ago.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    mode = 0o600 if secret else 0o666
-    try:
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial_beside(path, 0o600 if secret else 0o666) as (partial, file):
             yield file
             file.flush()
             os.fsync(file.fileno())
-        (os.replace if replace else os.link)(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+            file.close()  # Windows cannot rename an open file
+            (os.replace if replace else os.link)(partial, path)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a full disk or a read-only folder by the name that the user knows."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _FIXES:
+            raise
+        raise AdvkeyError(
+            f"Cannot write {path}: {error.strerror}. {_FIXES[error.errno]} another folder."
+        ) from error

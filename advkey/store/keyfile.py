@@ -1,16 +1,16 @@
 """Where the master key is kept, and how it is found."""
 
 import os
-import re
 from pathlib import Path
 
 from typer import get_app_dir
 
-from advkey.errors import AdvkeyError
+from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.keys import Key
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.atomic import atomic_file
 from advkey.store.manifest import Manifest
+from advkey.store.partial import remove_abandoned
 from advkey.store.tensor_file import Chunks, write_tensors
 
 KeyLike = Key | StrPath | bytes | None
@@ -22,11 +22,7 @@ def key_path(given: StrPath | None) -> Path | None:
         if os.environ.get("ADVKEY_KEY_HEX"):
             return None
         return Path(get_app_dir("advkey")) / "key.safetensors"
-    if re.fullmatch(r"\s*(0x)?[0-9a-fA-F]{32,}\s*", str(given)):
-        raise AdvkeyError(
-            "That looks like a key itself, where the path of a key file belongs. "
-            "Put a key in hexadecimal in ADVKEY_KEY_HEX."
-        )
+    refuse_pasted_key(given)
     return Path(given).expanduser()
 
 
@@ -52,6 +48,7 @@ def write_key(path: Path, key: Key) -> None:
     """Raises FileExistsError sooner than replace a key."""
     manifest = Manifest("key", settings={"bits": key.bits}, key_fingerprint=key.fingerprint)
     secret = Chunks("uint8", (len(key.secret),), [key.secret])
+    remove_abandoned(path.parent)
     with atomic_file(path, secret=True, replace=False) as file:
         write_tensors(file, {"secret": secret}, manifest)
 

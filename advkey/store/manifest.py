@@ -3,14 +3,18 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from advkey.errors import AdvkeyError
+from advkey.schema import Invalid, require, require_type
 
 METADATA_KEY = "advkey"
 FORMAT_VERSION = 1
+_LONGEST = 8 << 20
 
 
 def digest_of(value: Any) -> str:
@@ -45,13 +49,39 @@ class Manifest:
     def parse(cls, text: str | bytes | None, path: Path) -> "Manifest":
         if text is None:
             raise AdvkeyError(f"{path} was not written by advkey: it has no manifest.")
-        try:
-            fields = json.loads(text)
-            if fields["format"] > FORMAT_VERSION:
+        with vetting(path):
+            require(len(text) <= _LONGEST, "its manifest is too long")
+            try:
+                fields = json.loads(text)
+                version = fields["format"]
+            except (ValueError, TypeError, KeyError, RecursionError) as error:
+                raise Invalid("its manifest cannot be read") from error
+            require(type(version) is int and version > 0, "it has no format version")
+            if version > FORMAT_VERSION:
                 raise AdvkeyError(
-                    f"{path} has format {fields['format']}, and this advkey reads up to "
+                    f"{path} has format {version}, and this advkey reads up to "
                     f"{FORMAT_VERSION}. Upgrade advkey."
                 )
-            return cls(**fields)
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
-            raise AdvkeyError(f"{path} is damaged: its manifest cannot be read.") from error
+            require_type(fields, cls, "manifest", closed=True)
+            manifest = cls(**fields)
+            for links in manifest.inputs.values():
+                require(bool(links) and all(map(_is_link, links)), "an input is not a link")
+        return manifest
+
+
+@contextmanager
+def vetting(path: Path) -> Iterator[None]:
+    """Report whatever the block finds invalid as a fault of that file."""
+    try:
+        yield
+    except Invalid as error:
+        raise AdvkeyError(
+            f"{path} is damaged, or from a newer advkey: {error}. "
+            "Restore it from a copy, make it again, or upgrade advkey."
+        ) from None
+
+
+def _is_link(link: dict[str, str]) -> bool:
+    """A path is relative on every system: merely opening a network share can leak a login."""
+    path = link.get("path", "\0")
+    return "digest" in link and "\0" not in path and not PureWindowsPath(path).anchor

@@ -23,6 +23,8 @@ _DTYPES = {
 _LARGEST_COPIED = 32 << 20
 DERIVED_MARK = ".encoded."  # dense encodings follow from the rest, so digests skip them
 
+Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's dtype and shape
+
 
 @dataclass(frozen=True)
 class Chunks:
@@ -70,22 +72,41 @@ def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest)
     file.write(_header(layout, manifest))  # as long as before: only the digest has changed
 
 
-def map_arrays(path: Path) -> dict[str, Any]:
-    """Numpy arrays for a file whose layout the library has checked. Large ones are read-only."""
-    import numpy as np
+class TensorFile:
+    """A mapped file whose layout the library has checked. Only `arrays` needs numpy."""
 
-    with path.open("rb") as file:
-        # A writable mapping, even a private one, is refused once it is larger than memory.
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    data_start = 8 + int.from_bytes(mapped[:8], "little")
-    dtypes = {code: dtype for dtype, (code, _) in _DTYPES.items()}
-    arrays = {}
-    for name, entry in json.loads(mapped[8:data_start]).items():
-        if name != "__metadata__" and DERIVED_MARK not in name:
-            offset = data_start + entry["data_offsets"][0]
-            array: Any = np.ndarray(entry["shape"], dtypes[entry["dtype"]], mapped, offset)
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            # A writable mapping, even a private one, is refused once it is larger than memory.
+            mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        data_start = 8 + int.from_bytes(mapped[:8], "little")
+        dtypes = {code: dtype for dtype, (code, _) in _DTYPES.items()}
+        self.layout: Layout = {}
+        self._bytes: dict[str, memoryview] = {}
+        for name, entry in json.loads(bytes(mapped[8:data_start])).items():
+            if name != "__metadata__" and DERIVED_MARK not in name:
+                self.layout[name] = dtypes[entry["dtype"]], tuple(entry["shape"])
+                self._bytes[name] = mapped[data_start:][slice(*entry["data_offsets"])]
+
+    def digests(self) -> dict[str, Any]:
+        return {
+            name: [shape, hashlib.sha256(self._bytes[name]).hexdigest()]
+            for name, (_, shape) in self.layout.items()
+        }
+
+    def arrays(self) -> dict[str, Any]:
+        """Large ones are read-only."""
+        import numpy as np
+
+        arrays = {}
+        for name, (dtype, shape) in self.layout.items():
+            array: Any = np.ndarray(shape, dtype, self._bytes[name])
             arrays[name] = array if array.nbytes > _LARGEST_COPIED else array.copy()
-    return arrays
+        return arrays
+
+
+def map_arrays(path: Path) -> dict[str, Any]:
+    return TensorFile(path).arrays()
 
 
 def _header(layout: Mapping[str, Any], manifest: Manifest) -> bytes:

@@ -7,31 +7,28 @@ import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from advkey.console import note
-from advkey.errors import AdvkeyError
+from advkey.errors import AdvkeyError, refuse_pasted_key
+from advkey.schema import require
 from advkey.store.artifact import Artifact, StrPath
-from advkey.store.atomic import atomic_file
-from advkey.store.manifest import Manifest, digest_of
+from advkey.store.atomic import atomic_file, writing
+from advkey.store.folders import KEY_DIGITS, damage_mark, folder_name, ignored_folder
+from advkey.store.manifest import Manifest, digest_of, vetting
+from advkey.store.partial import remove_abandoned
 from advkey.store.tensor_file import write_tensors
 from advkey.version import VERSION
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FOLDERS = {
-    "dataset": "datasets",
-    "encoded": "encoded",
-    "member": "members",
-    "model": "models",
-    "attack": "attacks",
-    "evaluation": "evaluations",
-}
 _PUBLIC_KINDS = ("dataset", "evaluation")
 _LIBRARIES = ("torch", "torchvision", "numpy", "art", "PIL")
+_QUICK_TO_CHECK = 32 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,14 @@ class Request:
         asked = [self.kind, self.algorithm, self.settings, self.seed, self.key_fingerprint]
         return digest_of([asked, inputs, self.outside])
 
+    @property
+    def links(self) -> list[tuple[str, str, Path]]:
+        """Every input's kind, digest and path."""
+        return [
+            *((made.manifest.kind, made.digest, made.path) for made in self.inputs),
+            *self.files,
+        ]
+
 
 @dataclass(frozen=True)
 class Result:
@@ -65,6 +70,7 @@ class Result:
 class Workspace:
     def __init__(self, root: StrPath | None = None) -> None:
         self.root = Path(root or os.environ.get("ADVKEY_ARTIFACTS") or "artifacts")
+        refuse_pasted_key(self.root)
 
     @classmethod
     def at(cls, place: StrPath | Workspace | None) -> Workspace:
@@ -78,26 +84,35 @@ class Workspace:
         force: bool = False,
     ) -> Artifact:
         """Return the artifact that answers `request`, calling `compute` only if there is none."""
-        path = self._default_path(request) if output is None else Path(output)
-        if output is not None:
-            _require_replaceable(path, request, force)
-        if not force and (found := _cached(path, request)):
-            return found
+        default = self._default_path(request)
+        path = default if output is None else Path(output)
 
-        from filelock import FileLock  # slow to import, and a cache hit has no use for it
+        def require_replaceable() -> None:
+            if output is not None:
+                _require_replaceable(path, request, force)
 
-        self._prepare(path)
-        with FileLock(self.root / ".locks" / request.cache_key[:32]):
+        require_replaceable()
+        if not force and (found := _cached(path, request, thorough=path != default)):
+            return _announced(found)
+        with self._turn_to_write(path, request):
             # Another process may have finished the same work while this one waited.
-            if not force and (found := _cached(path, request)):
-                return found
+            if not force and (found := _cached(path, request, thorough=True)):
+                return _announced(found)
             started = time.perf_counter()
-            elsewhere = None if force else _cached(self._default_path(request), request)
             # Dense encodings cannot be read back, and are as quick to make again.
-            can_copy = not request.settings.get("dense")
-            result = _contents_of(elsewhere) if elsewhere and can_copy else compute()
-            _write(path, request, result, time.perf_counter() - started)
+            can_copy = path != default and not force and not request.settings.get("dense")
+            elsewhere = _cached(default, request, thorough=True) if can_copy else None
+            result = _contents_of(_announced(elsewhere)) if elsewhere else compute()
+            manifest = _manifest(path, request, result, time.perf_counter() - started)
+            with atomic_file(path, secret=request.kind not in _PUBLIC_KINDS) as file:
+                _write(file, result, manifest)
+                require_replaceable()  # hours may have passed
+            damage_mark(path).unlink(missing_ok=True)
         return Artifact.open(path)
+
+    def cached(self, request: Request) -> Artifact | None:
+        """The artifact that answers `request`, if this folder has a sound one."""
+        return _cached(self._default_path(request), request, thorough=False)
 
     def dataset_of(self, artifact: Artifact, given: StrPath | None = None) -> Artifact:
         """Find the dataset that an artifact was made from, even if either has moved."""
@@ -105,49 +120,79 @@ class Workspace:
         if given is not None:
             candidates = [Artifact.open(given, "dataset").path]
         else:
-            beside = artifact.input_path("dataset")
-            candidates = [beside, *sorted((self.root / _FOLDERS["dataset"]).glob("*"))]
+            stored = (self.root / folder_name("dataset")).glob("*.safetensors")
+            candidates = [artifact.input_path("dataset"), *sorted(stored)]
         for path in candidates:
-            if (found := _open_if_whole(path)) and found.digest == digest:
+            found = _try_open(path, "dataset")
+            if found and found.digest == digest and _is_sound(found, thorough=False):
+                facts = found.details["data"]
+                with vetting(artifact.path):
+                    require(artifact.details.get("data", facts) == facts, "it misstates its data")
                 return found
         raise AdvkeyError(
-            f"{candidates[0]} is not the dataset that {artifact.path} was made from, or is gone. "
-            "Pass that dataset file with --data, or run `advkey encode-dataset` again."
+            f"{candidates[0]} is not the dataset that {artifact.path} was made from, or is gone "
+            "or damaged. Pass that dataset file with --data, or run `advkey encode-dataset` again."
         )
+
+    def folder(self, name: str) -> Path:
+        """A subfolder that exists and keeps itself out of git."""
+        return ignored_folder(self.root / name)
 
     def _default_path(self, request: Request) -> Path:
         suffix = "parquet" if request.kind == "evaluation" else "safetensors"
         name = re.sub(r"[^\w.-]+", "-", request.name, flags=re.ASCII).strip("-.")[:60]
-        stem = "-".join(filter(None, [name, request.cache_key[:12]]))
-        return self.root / _FOLDERS[request.kind] / f"{stem}.{suffix}"
+        stem = "-".join(filter(None, [name, request.cache_key[:KEY_DIGITS]]))
+        return self.root / folder_name(request.kind) / f"{stem}.{suffix}"
 
-    def _prepare(self, path: Path) -> None:
-        """Fail before the work if `path` cannot be written, and keep our folders out of git."""
-        folders = [self.root / ".locks"]
-        if path.parent.parent == self.root and path.parent.name in _FOLDERS.values():
-            folders.append(path.parent)
-        for folder in folders:
-            if not folder.exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / ".gitignore").write_text("*\n")
-        path.parent.mkdir(parents=True, exist_ok=True)
+    def _turn_to_write(self, path: Path, request: Request) -> AbstractContextManager[object]:
+        """Fail before the work if `path` cannot be written, and wait for whoever else is at it."""
+        from filelock import FileLock, Timeout  # slow to import, and a cache hit has no use for it
+
+        with writing(path):
+            if path.parent == self.root / folder_name(request.kind):
+                self.folder(path.parent.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(path.parent, os.W_OK):
             raise AdvkeyError(f"Cannot write to {path.parent}. Choose another folder.")
+        lock = FileLock(self.folder(".locks") / request.cache_key[:32])
+        for folder in {path.parent, *self.root.iterdir()}:
+            remove_abandoned(folder)
+        with writing(self.root):
+            try:
+                return lock.acquire(blocking=False)
+            except Timeout:
+                note(f"Waiting for another process that is making the same {request.kind}.")
+            return lock.acquire()
 
 
-def _open_if_whole(path: Path) -> Artifact | None:
+def _try_open(path: Path, kind: str | None = None) -> Artifact | None:
     try:
-        return Artifact.open(path)
+        return Artifact.open(path, kind)
     except AdvkeyError:
         return None
 
 
-def _cached(path: Path, request: Request) -> Artifact | None:
-    found = _open_if_whole(path)
+def _is_sound(artifact: Artifact, thorough: bool) -> bool:
+    """Unless `thorough`, take a file as whole until a reader has marked it as damaged."""
+    return not (thorough or damage_mark(artifact.path).exists()) or artifact.is_whole()
+
+
+def _cached(path: Path, request: Request, thorough: bool) -> Artifact | None:
+    found = _try_open(path)
     if found is None or found.manifest.cache_key != request.cache_key:
         return None
-    if request.kind not in ("dataset", "member"):
-        note(f"Using the cached {request.kind}.")
+    # A hit must be quick, and a table takes pandas to check. A member is read at once anyway.
+    is_quick = request.kind != "evaluation" and path.stat().st_size <= _QUICK_TO_CHECK
+    linked = {link["digest"] for links in found.manifest.inputs.values() for link in links}
+    has_links = all(artifact.digest in linked for artifact in request.inputs)  # no digest has them
+    if not (has_links and _is_sound(found, thorough or is_quick or request.kind == "member")):
+        return None
+    return found
+
+
+def _announced(found: Artifact) -> Artifact:
+    if found.manifest.kind not in ("dataset", "member"):
+        note(f"Using the cached {found.manifest.kind}.")
     return found
 
 
@@ -157,9 +202,12 @@ def _contents_of(artifact: Artifact) -> Result:
 
 
 def _require_replaceable(path: Path, request: Request, force: bool) -> None:
-    if not path.exists():
+    refuse_pasted_key(path)
+    if not os.path.lexists(path):
         return
-    existing = _open_if_whole(path)
+    if any(path.resolve() == source.resolve() for _, _, source in request.links):
+        raise AdvkeyError(f"{path} is an input, so it is never replaced. Choose another --output.")
+    existing = _try_open(path)
     if existing is None or existing.manifest.kind != request.kind:
         raise AdvkeyError(
             f"{path} exists and is not a whole advkey {request.kind}, so it is never replaced. "
@@ -169,14 +217,13 @@ def _require_replaceable(path: Path, request: Request, force: bool) -> None:
         raise AdvkeyError(f"{path} holds a different result. Add --force to replace it.")
 
 
-def _write(path: Path, request: Request, result: Result, seconds: float) -> None:
+def _manifest(path: Path, request: Request, result: Result, seconds: float) -> Manifest:
     inputs: dict[str, list[dict[str, str]]] = {}
-    artifacts = [(made.manifest.kind, made.digest, made.path) for made in request.inputs]
-    for kind, digest, source in [*artifacts, *request.files]:
+    for kind, digest, source in request.links:
         relative = Path(os.path.relpath(source.resolve(), path.resolve().parent))
         inputs.setdefault(kind, []).append({"digest": digest, "path": relative.as_posix()})
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    manifest = Manifest(
+    return Manifest(
         request.kind,
         cache_key=request.cache_key,
         settings=request.settings,
@@ -188,10 +235,12 @@ def _write(path: Path, request: Request, result: Result, seconds: float) -> None
         device=result.device,
         seconds=round(seconds, 2),
     )
-    with atomic_file(path, secret=request.kind not in _PUBLIC_KINDS) as file:
-        if isinstance(result.contents, Mapping):
-            write_tensors(file, result.contents, manifest)
-        else:
-            from advkey.store.table_file import write_rows
 
-            write_rows(file, result.contents, manifest)
+
+def _write(file: BinaryIO, result: Result, manifest: Manifest) -> None:
+    if isinstance(result.contents, Mapping):
+        write_tensors(file, result.contents, manifest)
+    else:
+        from advkey.store.table_file import write_rows
+
+        write_rows(file, result.contents, manifest)
