@@ -1,7 +1,6 @@
 """IDX files and CIFAR's batches, and fuzzing of every reader of raw arrays."""
 
 import gzip
-import random
 import struct
 import tracemalloc
 
@@ -12,6 +11,7 @@ from advkey.data import limits
 from advkey.data.importer import read
 from advkey.data.sources import locate
 from advkey.errors import AdvkeyError
+from fuzzing import mutated, rounds
 
 LABELS = [0, 1] * 10
 CIFAR_IMAGES = np.random.default_rng(0).integers(0, 256, (20, 3, 32, 32), np.uint8)
@@ -111,26 +111,20 @@ def test_bad_cifar_batches(load, cifar, name, data, message):
         load(cifar)
 
 
-def mutated(data, rng):
-    at = rng.randrange(min(len(data), rng.choice([16, len(data)])))
-    junk = rng.choice([rng.randbytes(1), rng.randbytes(4), b"\xff" * 4, bytes(4)])
-    return rng.choice([data[:at], data + junk, *[data[:at] + junk + data[at + len(junk) :]] * 3])
-
-
 def fuzz(load, source, files, mutate=mutated):
     """Damage must give a whole result or a message, never another exception."""
-    rng = random.Random(0)
-    refused = 0
-    for _ in range(100):
+    refused = []
+    for rng in rounds(100):
         file = rng.choice(sorted(files))
         original = file.read_bytes()
         file.write_bytes(mutate(original, rng))
         try:
             load(source)
+            refused.append(False)
         except AdvkeyError:
-            refused += 1
+            refused.append(True)
         file.write_bytes(original)
-    assert 0 < refused < 100
+    assert any(refused) and not all(refused)
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
