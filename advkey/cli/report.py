@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import advkey
+from advkey.cli.documents import write_document
 from advkey.cli.options import flag, option
-from advkey.errors import AdvkeyError
-from advkey.store.atomic import atomic_file
 
 
 def report(
@@ -17,6 +16,7 @@ def report(
     format: Annotated[str, option("table, markdown, csv, json, latex or html.")] = "table",
     by: Annotated[str | None, option("class: add each class's figures.")] = None,
     brief: Annotated[bool, flag("--brief", "Only the leading table.")] = False,
+    no_gallery: Annotated[bool, flag("--no-gallery", "Put no images in the page.")] = False,
     output: Annotated[Path | None, option("Write to this file.", "-o", "--output")] = None,
     force: Annotated[bool, flag("--force", "Let --output replace an earlier report.")] = False,
 ) -> None:
@@ -26,18 +26,15 @@ def report(
     Example:
       advkey report "$result" --format markdown
     """
+    layout = {} if output else terminal()
+    text = advkey.report(
+        *evaluations, format=format, by=by, brief=brief, gallery=not no_gallery, **layout
+    )
     if output is None:
-        print(advkey.report(*evaluations, format=format, by=by, brief=brief, **terminal()), end="")
-        return
-    text = advkey.report(*evaluations, format=format, by=by, brief=brief).encode()
-    if output.exists() and (old := output.read_bytes()) != text:
-        if b"\0" in old:  # every artifact has one, and no report does
-            raise AdvkeyError(f"{output} is not a report, so it is never replaced.")
-        if not force:
-            raise AdvkeyError(f"{output} exists. Add --force to replace it.")
-    with atomic_file(output, secret=False) as file:
-        file.write(text)
-    print(output)
+        print(text, end="")
+    else:
+        # Every artifact has a zero byte, and no report does.
+        write_document(output, text.encode(), "report", lambda old: b"\0" not in old, force)
 
 
 def terminal() -> dict[str, Any]:

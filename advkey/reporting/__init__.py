@@ -1,1 +1,1 @@
-"""Metrics, tables and figures from evaluations. Nothing here imports torch."""
+"""Metrics, tables and charts from evaluations. Only `figures` imports torch."""

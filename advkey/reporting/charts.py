@@ -1,14 +1,15 @@
 """What the page plots, apart from how it is drawn."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from advkey.attacks.levels import LEVELS
-from advkey.reporting import wording
-from advkey.reporting.details import strongest_curves
+from advkey.reporting import naming, wording
+from advkey.reporting.details import strongest_cases
 from advkey.reporting.metrics import SAME_MODEL, WORST, Row, grouped
 from advkey.reporting.overview import leading_audits, where
 
+_MOST_IN_HALF_A_PAGE = 5
 ERROR_CAPTION = "Whiskers are 95% intervals, or deviations over repeated runs."
 CURVE_CAPTION = (
     "At the highest level audited. A dot is the deployed threshold. A triangle is a lower "
@@ -39,6 +40,10 @@ class Chart:
     series: list[Series]
     ticks: dict[float, str] | None  # None where x is a rate
     bars: bool = False
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.series) > _MOST_IN_HALF_A_PAGE
 
 
 def charts(rows: Sequence[Row]) -> list[Chart]:
@@ -78,22 +83,30 @@ def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
             f"Error against ε: {first['dataset']}, {first['run_samples']:,} images",
             ERROR_CAPTION,
             f"ε in {wording.NORMS[first['norm']]}",
-            _sweeps(grouped(rows, *SAME_MODEL), "eps", lambda row: row["name"]),
+            _sweeps(grouped(rows, *SAME_MODEL), "eps"),
             {row["eps"]: wording.epsilon(row["norm"], row["eps"]) for row in rows},
         )
 
 
 def _against_members(audit: Sequence[Row]) -> Chart:
-    designs = grouped(audit, "defense", "unkeyed", "network")
+    keyed = [row | {"design": _design(row)} for row in audit]
+    designs = grouped(keyed, "defense", "unkeyed", "network", "design")
     # Two setups with the same number of members differ in something else, and make no one line.
     lines = [d for d in designs if len(grouped(d, *SAME_MODEL)) == len(grouped(d, "members"))]
+    names = naming.names([line[0] for line in lines], members=False)
+    lines = [[row | {"name": n} for row in line] for line, n in zip(lines, names, strict=True)]
     return Chart(
         f"Error against members: {wording.setting(audit[0])}",
         ERROR_CAPTION,
         "members",
-        _sweeps(lines, "members", lambda row: wording.describe(row, members=False)),
+        _sweeps(lines, "members"),
         {row["members"]: str(row["members"]) for row in audit},
     )
+
+
+def _design(row: Row) -> str:
+    """The settings that stay the same as members are added."""
+    return repr([s for s in (row["settings"] or {}).items() if s[0] != naming.TRAINED_MEMBERS])
 
 
 def _against_accuracy(audit: Sequence[Row]) -> Chart:
@@ -102,13 +115,13 @@ def _against_accuracy(audit: Sequence[Row]) -> Chart:
             f"{wording.marks([row])}{wording.single_name(row)}, knows {row['knows']}",
             [Point(p["accuracy"], p["error"], lower_bound=p["lower_bound"]) for p in row["curve"]],
         )
-        for row in strongest_curves(audit)
+        for row in strongest_cases(audit)
     ]
     title = f"Accuracy against error: {wording.setting(audit[0])}"
     return Chart(title, CURVE_CAPTION, "clean accuracy", series, None)
 
 
-def _sweeps(groups: list[list[Row]], field: str, name: Callable[[Row], str]) -> list[Series]:
+def _sweeps(groups: list[list[Row]], field: str) -> list[Series]:
     """Where `field` varies in a group, a line at its highest level and one at `scheme`."""
     series = []
     for group in groups:
@@ -119,7 +132,7 @@ def _sweeps(groups: list[list[Row]], field: str, name: Callable[[Row], str]) -> 
         }
         for level in (level for level in varied if level in ("scheme", list(varied)[-1])):
             points = sorted((_point(s[0][field], s) for s in varied[level]), key=lambda p: p.x)
-            series.append(Series(f"{name(group[0])}, knows {level}", points))
+            series.append(Series(f"{group[0]['name']}, knows {level}", points))
     return series
 
 

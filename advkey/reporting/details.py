@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from advkey.attacks.levels import LEVELS
 from advkey.reporting import wording
 from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
 from advkey.reporting.overview import (
     LEVEL_HEADER,
     Section,
+    by_attack,
     caveats,
     leading_audits,
     level_cells,
@@ -31,10 +31,14 @@ def details(overall: Sequence[Row], per_class: Sequence[Row]) -> list[Section]:
     return [section for section in sections if section.rows]
 
 
+def strongest_cases(audit: Sequence[Row]) -> list[Row]:
+    """Each model's worst case at its highest audited level."""
+    return [own[-1] for own in grouped(audit, "model", "members")]
+
+
 def strongest_curves(audit: Sequence[Row]) -> list[Row]:
-    """Each model's worst case at its highest audited level, if its threshold can move."""
-    strongest = [own[-1] for own in grouped(audit, "model", "members")]
-    return [row for row in strongest if len(row["curve"]) > 1]
+    """Those whose threshold can move."""
+    return [row for row in strongest_cases(audit) if len(row["curve"]) > 1]
 
 
 def twin_comparisons(audit: Sequence[Row]) -> list[list[Row]]:
@@ -108,20 +112,13 @@ def _classes(rows: Sequence[Row]) -> Iterator[Section]:
             yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
 
 
-def _attack_name(row: Row, beside: Sequence[Row]) -> str:
-    """With its query budget, if the table has more than one."""
-    varies = len({other["queries"] for other in beside} - {None}) > 1
-    return f"{row['attack']} ({row['queries']:,})" if varies and row["queries"] else row["attack"]
-
-
 def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
     header: list[Cell] = ["attack", "knows", "images", "tries", "error"]
     header += [("mean", "error"), "detection", ("median", "L2")]
     for own in grouped((row for row in rows if row["knows"]), *SAME_MODEL, *SETTING):
-        own.sort(key=lambda row: (LEVELS.index(row["knows"]), row["attack"] == WORST))
         lines: list[list[Cell]] = [
             [
-                _attack_name(repeats[0], own),
+                wording.attack_name(repeats[0], own),
                 repeats[0]["knows"],
                 f"{repeats[0]['samples']:,}",
                 f"{max(row['tries'] for row in repeats):,}",
@@ -130,7 +127,7 @@ def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
                 figure(repeats, "detection"),
                 figure(repeats, "median_l2", wording.length),
             ]
-            for repeats in grouped(own, *SAME_FIGURE)
+            for repeats in by_attack(own)
         ]
         title = f"Attacks: {own[0]['name']}, {wording.setting(own[0])}"
         yield Section(title, header, lines, caveats(own), 2)

@@ -1,7 +1,10 @@
-"""Draw a chart as SVG."""
+"""Draw a chart as SVG, and any figure in the same style."""
 
 import io
+import math
+import textwrap
 import warnings
+from collections.abc import Callable
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,9 +20,26 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 DASHES = ("-", "--", ":")
 INK = "#222222"
 GROUP_WIDTH = 0.8
+_LEGEND_WIDTH = 80  # characters in half a page, where a key and its gap take 8
+SIGNATURE = "advkey figure"
+# No dates, so that the same inputs give the same file.
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": SIGNATURE},
+    "svg": {"Creator": SIGNATURE, "Date": None},
+    "pdf": {"Creator": SIGNATURE, "CreationDate": None},
+}
 
 
 def svg(chart: Chart) -> bytes:
+    return rendered(lambda: _figure(chart), "svg")
+
+
+def is_figure(content: bytes) -> bool:
+    """Whether `rendered` made this file."""
+    return content.startswith((b"\x89PNG", b"<?xml", b"%PDF")) and SIGNATURE.encode() in content
+
+
+def rendered(draw: Callable[[], Figure], format: str) -> bytes:
     with matplotlib.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         matplotlib.rcdefaults()
@@ -28,23 +48,29 @@ def svg(chart: Chart) -> bytes:
                 "text.parse_math": False,  # a name with dollar signs is still a name
                 "svg.fonttype": "none",  # the browser has glyphs that matplotlib lacks
                 "svg.hashsalt": "advkey",  # the same inputs give the same page
+                "figure.constrained_layout.use": True,
                 "axes.spines.top": False,
                 "axes.spines.right": False,
                 "axes.axisbelow": True,
             }
         )
         buffer = io.BytesIO()
-        _figure(chart).savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+        draw().savefig(buffer, format=format, dpi=130, metadata=_METADATA[format])
     return buffer.getvalue()
 
 
 def _figure(chart: Chart) -> Figure:
-    legend_lines = (len(chart.series) + 1) // 2
-    figure = Figure(figsize=(6.4, 3.4 + 0.2 * legend_lines), layout="constrained")
+    names = [printable(series.name) for series in chart.series]
+    halves = 2 if chart.is_wide else 1
+    columns = max(1, min(4, halves * _LEGEND_WIDTH // (max(map(len, names)) + 8)))
+    names = [textwrap.fill(name, _LEGEND_WIDTH - 8) for name in names]
+    legend_lines = math.ceil(sum(name.count("\n") + 1 for name in names) / columns)
+    figure = Figure(figsize=(6.4 * halves, 3.4 + 0.2 * legend_lines))
     axes = figure.add_subplot()
     handles = [_plot(axes, chart, index, series) for index, series in enumerate(chart.series)]
-    names = [printable(series.name) for series in chart.series]
-    figure.legend(handles, names, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
 
     axes.set(xlabel=chart.x_label, ylabel="worst-case error", ylim=(-0.02, 1.08))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

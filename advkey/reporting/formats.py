@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from advkey.errors import require_known
-from advkey.reporting import markup, text, wording
+from advkey.reporting import markup, text
 from advkey.reporting.details import details as detail_sections
 from advkey.reporting.evaluation import Evaluation
 from advkey.reporting.metrics import FIELDS, summarise
@@ -20,20 +20,21 @@ def render(
     details: bool = True,
     colour: bool = False,
     width: int = 80,
+    gallery: bool = True,
 ) -> str:
     """The report, ending in a newline.
 
     Without `details` it holds only the leading table and its notes. CSV and JSON always hold
-    every row. `colour` and `width` apply to the format `table`.
+    every row. `colour` and `width` apply to the format `table`, and `gallery` to `html`.
     """
     require_known("format", format, FORMATS)
+    evaluations = list(evaluations)
     rows = summarise(evaluations, by_class)
     if format == "json":
         return json.dumps(rows, indent=2, allow_nan=False) + "\n"
     if format == "csv":
         return text.csv_text(FIELDS, [[_csv_cell(row[field]) for field in FIELDS] for row in rows])
 
-    rows = wording.named(rows)
     overall = [row for row in rows if row["class"] is None]
     per_class = [row for row in rows if row["class"] is not None]
     leading = overview(overall)
@@ -41,7 +42,7 @@ def render(
     if format == "html":
         from advkey.reporting.page import page  # matplotlib takes most of a second to import
 
-        return page(overall, leading, following)
+        return page(overall, leading, following, evaluations if details and gallery else [])
     if format == "table":
         return "\n".join(markup.terminal(s, colour, width) for s in leading + following)
     return "\n".join(

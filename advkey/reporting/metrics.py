@@ -2,12 +2,12 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from advkey.reporting import rates, thresholds
+from advkey.reporting import naming, rates, thresholds
 from advkey.reporting.evaluation import Evaluation
 from advkey.reporting.subjects import Subject, Threat, gather
 
@@ -28,6 +28,7 @@ FIELDS = (
     *("repeats", "repeats_error", "repeats_deviation"),
     *("twin", "twin_matched", "twin_reliable", "twin_partial", "lowered"),
     *("keyed_accuracy", "twin_accuracy", "keyed_error", "twin_error", "key_gain", "curve"),
+    *("name", "settings"),
 )
 # Rows compare when they agree on these; the values are what a reader is told.
 SETTING = {"dataset_digest": "data", "norm": "norm", "eps": "ε", "selection": "images"}
@@ -47,6 +48,7 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
             shared = {
                 **dict.fromkeys(FIELDS),
                 **{field: subject.about[field] for field in MODEL_FIELDS},
+                "settings": subject.about.get("settings"),  # 0.1.0 did not record them
                 "class": name,
                 "clean_accuracy": rates.share(clean.correct),
                 "clean_rejected": rates.share(clean.refused),
@@ -59,7 +61,15 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
             rows += [shared | row for row in figures if row["samples"]]
     _flag_incomparable(rows)
     _add_repeats(rows)
-    return rows
+    return named(rows)
+
+
+def named(rows: Sequence[Row]) -> list[Row]:
+    """Give each row a `name` for its model, as short as will tell it from the others."""
+    models = [group[0] for group in grouped(rows, *SAME_MODEL)]
+    setups = ((model["setup"], model["members"]) for model in models)
+    names = dict(zip(setups, naming.names(models), strict=True))
+    return [row | {"name": names[row["setup"], row["members"]]} for row in rows]
 
 
 def grouped(rows: Iterable[Row], *fields: str) -> list[list[Row]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from advkey.attacks.levels import LEVELS
 from advkey.reporting import wording
-from advkey.reporting.metrics import SAME_MODEL, SETTING, WORST, Row, grouped
+from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
 from advkey.reporting.subjects import CLEAN
 from advkey.reporting.text import Cell
 
@@ -31,6 +31,12 @@ def where(rows: Sequence[Row], **values: object) -> list[Row]:
     return [row for row in rows if all(row[field] == value for field, value in values.items())]
 
 
+def by_attack(rows: Sequence[Row]) -> list[list[Row]]:
+    """One model's figures, grouped into repeats: level by level, each worst case last."""
+    ordered = sorted(rows, key=lambda row: (LEVELS.index(row["knows"]), row["attack"] == WORST))
+    return grouped(ordered, *SAME_FIGURE)
+
+
 def leading_audits(rows: Sequence[Row]) -> list[list[Row]]:
     """The worst cases, a group a setting. Unbounded ones lead only where there is no other."""
     worst = where(rows, attack=WORST)
@@ -51,7 +57,9 @@ def overview(rows: Sequence[Row]) -> list[Section]:
                 audit.append(row)
             else:
                 audits.append([row])
-    return [_section(audit, clean, explain=audit is audits[0]) for audit in audits]
+    errors = [_section(audit, clean, explain=audit is audits[0]) for audit in audits]
+    unbounded = [row for row in where(rows, eps=None) if row["knows"]]
+    return [*errors, *map(_distances, grouped(unbounded, *SETTING))]
 
 
 def level_cells(clean: Sequence[Row], worst: Sequence[Row]) -> list[Cell]:
@@ -101,3 +109,25 @@ def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
         notes.append(f"Most tries on one image: {', '.join(tries)}.")
     title = f"Worst-case error: {wording.setting(audit[0])}"
     return Section(title, ["model", *LEVEL_HEADER], lines, notes + caveats(audit))
+
+
+def _distances(rows: list[Row]) -> Section:
+    """With no limit on ε an attack nearly always wins, and what counts is how far it had to go."""
+    lines: list[list[Cell]] = []
+    for own in grouped(rows, *SAME_MODEL):
+        for place, repeats in enumerate(by_attack(own)):
+            row = repeats[0]
+            lines.append(
+                [
+                    "" if place else row["name"],
+                    "best of all" if row["attack"] == WORST else wording.attack_name(row, rows),
+                    row["knows"],
+                    wording.figure(repeats, "error", prefix=wording.marks(repeats)),
+                    wording.figure(repeats, "median_l2", wording.length),
+                ]
+            )
+    note = "Best of all takes each image's smallest winning change, at that level or a lower one."
+    header: list[Cell] = ["model", "attack", "knows", "error", ("median", "L2")]
+    # Its own title gives its setting, and no reader would hold a distance against an error.
+    notes = caveats([row | {"differs_in": []} for row in rows])
+    return Section(f"Smallest change: {wording.setting(rows[0])}", header, lines, [note, *notes], 3)

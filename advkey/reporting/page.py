@@ -9,12 +9,19 @@ import jinja2
 from advkey.console import printable
 from advkey.reporting.charts import charts
 from advkey.reporting.drawing import svg
+from advkey.reporting.evaluation import Evaluation
+from advkey.reporting.gallery import galleries
 from advkey.reporting.metrics import Row
 from advkey.reporting.overview import Section
 from advkey.reporting.verdict import verdicts
 
 
-def page(rows: Sequence[Row], leading: Sequence[Section], following: Sequence[Section]) -> str:
+def page(
+    rows: Sequence[Row],
+    leading: Sequence[Section],
+    following: Sequence[Section],
+    pictured: Sequence[Evaluation] = (),
+) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -23,13 +30,15 @@ def page(rows: Sequence[Row], leading: Sequence[Section], following: Sequence[Se
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
     template = resources.files("advkey.reporting").joinpath("page.html").read_text("utf-8")
     return environment.from_string(template).render(
         verdicts=verdicts(rows),
         leading=leading,
         following=following,
         # As an image, an SVG can run no script, whatever the names in it.
-        figures=[(chart, b64encode(svg(chart)).decode()) for chart in charts(rows)],
+        figures=[(chart, svg(chart)) for chart in charts(rows)],
+        galleries=galleries(pictured, rows),
     )
 
 

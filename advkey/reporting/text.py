@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from rich.box import Box
 from rich.console import Console, JustifyMethod
+from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +19,7 @@ Cell = str | tuple[str, ...]
 
 _RULE_UNDER_HEADER = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
 _UNLIMITED = 10_000
+_INDENT = "  "
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -42,8 +45,12 @@ def table(
     for row in grid[1:]:
         layout.add_row(*row)
     layout.padding = (0, 1, 0, 0)
-    if width and Console(width=_UNLIMITED).measure(layout).maximum > width:
+    if width and _measure(layout).maximum > width:
         layout.padding = 0
+        # Without a gap, the rest of a wrapped name reads as the next row's.
+        layout.show_lines = text_columns != 0 and _measure(layout).maximum > width
+        if text_columns == 1 and rows and _measure(layout).minimum > width:
+            return _names_above(header, rows, colour, width)
     return _printed(layout, colour, width or _UNLIMITED)
 
 
@@ -63,6 +70,24 @@ def csv_text(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def inline(cell: Cell) -> str:
     return " ".join(_parts(cell))
+
+
+def _names_above(
+    header: Sequence[Cell], rows: Sequence[Sequence[Cell]], colour: bool, width: int
+) -> str:
+    """For when the figures leave too little room for a name's longest word."""
+    figures = table(header[1:], [row[1:] for row in rows], 0, colour, width - len(_INDENT))
+    lines = (f"{_INDENT}{line}\n" for line in figures.splitlines())
+
+    def take(row: Sequence[Cell], more: int = 0) -> str:
+        return "".join(islice(lines, more + max(len(_parts(cell)) for cell in row[1:])))
+
+    top = take(header, more=1)
+    return top + "".join(paragraph(inline(row[0]), width) + take(row) for row in rows)
+
+
+def _measure(layout: Table) -> Measurement:
+    return Console(width=_UNLIMITED).measure(layout)
 
 
 def _printed(content: Table | Text, colour: bool, width: int) -> str:

@@ -52,6 +52,11 @@ def _audited(worst: Sequence[Row]) -> Verdict:
         f"of images get a wrong answer accepted when the attacker {_attacker(strongest)}.",
         _clean_sentence(strongest, "clean_accuracy", "clean_rejected"),
     ]
+    if len(levels) > 1:
+        sentences[0] += f" So do {_error(levels[0])} when the attacker {_attacker(levels[0])}."
+    if strongest[0]["eps"] is None and strongest[0]["median_l2"] is not None:
+        distance = inline(wording.figure(strongest, "median_l2", wording.length))
+        sentences.append(f"The smallest change that wins has a median L2 of {distance}.")
     if matched := [r for r in twin_comparisons(worst) if not where(r, twin_matched=False)]:
         best = max(matched, key=lambda repeats: sum(r["key_gain"] for r in repeats) / len(repeats))
         sentences.append(
@@ -69,10 +74,14 @@ def _audited(worst: Sequence[Row]) -> Verdict:
     return Verdict(
         worst[0]["name"],
         wording.setting(worst[0]),
-        inline(wording.figure(strongest, "error", prefix=wording.marks(strongest))),
+        _error(strongest),
         sentences,
         [fault for fault, present in faults.items() if present],
     )
+
+
+def _error(repeats: Sequence[Row]) -> str:
+    return inline(wording.figure(repeats, "error", prefix=wording.marks(repeats)))
 
 
 def _attacker(rows: Sequence[Row]) -> str:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from advkey.reporting.metrics import SAME_MODEL, Row, grouped, spread
+from advkey.reporting.metrics import Row, spread
+from advkey.reporting.metrics import named as named
+from advkey.reporting.naming import describe as describe
 from advkey.reporting.text import Cell
 
 UNDEFINED = "–"
@@ -61,31 +63,21 @@ def epsilon(norm: str, eps: float) -> str:
     return f"{round(eps * 255)}/255" if norm == "linf" else f"{eps:g}"
 
 
+def budget(row: Row) -> str:
+    limit = "unbounded" if row["eps"] is None else f"ε = {epsilon(row['norm'], row['eps'])}"
+    return f"{NORMS[row['norm']]} {limit}"
+
+
 def setting(row: Row) -> str:
     if row["knows"] is None:
         return f"{row['dataset']}"
-    budget = "unbounded" if row["eps"] is None else f"ε = {epsilon(row['norm'], row['eps'])}"
-    return f"{row['dataset']}, {NORMS[row['norm']]} {budget}, {row['run_samples']:,} images"
+    return f"{row['dataset']}, {budget(row)}, {row['run_samples']:,} images"
 
 
-def describe(row: Row, members: bool = True) -> str:
-    count = f" ×{row['members']}" if members and row["members"] > 1 else ""
-    return f"{row['defense']}{count}{' unkeyed' if row['unkeyed'] else ''}"
-
-
-def named(rows: Sequence[Row]) -> list[Row]:
-    """Give each row a `name` for its model, as short as will tell it from the others."""
-    names = {}
-    models = [group[0] for group in grouped(rows, *SAME_MODEL)]
-    for model in models:
-        alike = [other for other in models if describe(other) == describe(model)]
-        name = describe(model)
-        if len(alike) > 1:
-            fields = ("dataset", "network")
-            telling = (f for f in fields if len({other[f] for other in alike}) == len(alike))
-            name += f" {model[next(telling, 'model')]}"
-        names[model["setup"], model["members"]] = name
-    return [row | {"name": names[row["setup"], row["members"]]} for row in rows]
+def attack_name(row: Row, beside: Sequence[Row]) -> str:
+    """With its query budget, if the table has more than one."""
+    varies = len({other["queries"] for other in beside} - {None}) > 1
+    return f"{row['attack']} ({row['queries']:,})" if varies and row["queries"] else row["attack"]
 
 
 def single_name(row: Row) -> str:

@@ -11,7 +11,7 @@ from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Request, Result, Workspace
 
-_ALGORITHM = 1
+_ALGORITHM = 2
 
 
 def evaluate(

@@ -1,6 +1,6 @@
 """The work behind `evaluate`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from advkey.attacks.checks import finding
 from advkey.attacks.exchange import read_foreign
 from advkey.attacks.harmless import HARMLESS
-from advkey.attacks.judge import wins
+from advkey.attacks.judge import wins, wrong_and_accepted
 from advkey.attacks.plan import KEYLESS_LEVELS
 from advkey.attacks.sampling import attack_order, describe
 from advkey.attacks.task import NO_TARGET
@@ -22,6 +22,9 @@ from advkey.defenses.model import Model
 from advkey.defenses.rules import REJECTED
 from advkey.devices import choose_device
 from advkey.errors import AdvkeyError
+from advkey.reporting.examples import choose_examples
+from advkey.reporting.naming import flat_settings
+from advkey.reporting.tally import Array
 from advkey.search.balls import TOLERANCE, ball_for
 from advkey.search.budget import Budget
 from advkey.store.artifact import Artifact
@@ -54,6 +57,7 @@ class Judging:
         self.frames: list[pd.DataFrame] = []
         self.runs: list[dict[str, Any]] = []
         self.findings: list[dict[str, Any]] = []
+        self.gallery: dict[str, Any] = {"wins": 0, "examples": []}
         self._judge("none", self.images, torch.arange(len(self.images)))
         samples = attack_order(self.labels)[:_HARMLESS_IMAGES]
         for name, change in HARMLESS.items():
@@ -62,9 +66,13 @@ class Judging:
     def add_attack(self, attack: Artifact) -> None:
         columns = attack.tensors()
         self.findings += attack.details["findings"]
+        judged_rows = []
         for index, run in enumerate(attack.details["runs"]):
-            rows = {name: column[columns["run"] == index] for name, column in columns.items()}
+            (own,) = torch.where(columns["run"] == index)
+            rows = {name: column[own] for name, column in columns.items()}
             self._add_run(run, rows["images"], rows["sample"], rows["target"], rows["queries"])
+            judged_rows.append(self.frames[-1].set_index(own.numpy()))
+        self._add_examples(attack, pd.concat(judged_rows), columns["images"])
         aimed_at, judged = attack.settings["members"], len(self.model.members)
         adapted = [run for run in attack.details["runs"] if run["knows"] not in KEYLESS_LEVELS]
         if adapted and aimed_at != judged:
@@ -95,8 +103,10 @@ class Judging:
         rows = rows.astype(dict.fromkeys(_TEXT_COLUMNS, "category"))
         model, design, rule = self.card.artifact, self.card.design, self.model.ensemble.rule
         # A twin shares all of this with its keyed model, but for the transform.
-        shared = {name: model.settings[name] for name in ("schedule", "init", "reject_rate")}
-        twin = replace(design.twin(), unkeyed=True)
+        shared = {k: v for k, v in model.settings.items() if k not in ("design", "context")}
+        # As stored, so that a field added to designs later does not change an old model's digests.
+        stored = model.settings["design"]
+        twin = {k: v for k, v in asdict(design.twin()).items() if k in stored} | {"unkeyed": True}
         about = {
             "model": self.card.short_id,
             "dataset": self.card.data.name,
@@ -108,15 +118,28 @@ class Judging:
             "seed": model.manifest.seed,
             "key_fingerprint": model.manifest.key_fingerprint,
             "network": self.card.schedule["arch"],
-            "setup": digest_of(
-                [self.dataset.digest, shared, asdict(design), self.card.code_digests]
-            ),
-            "family": digest_of([self.dataset.digest, shared, asdict(twin)]),
+            "settings": flat_settings(model.settings),
+            "setup": digest_of([self.dataset.digest, shared, stored, self.card.code_digests]),
+            "family": digest_of([self.dataset.digest, shared, twin]),
             "lowest_margin": rule.lowest_threshold - rule.threshold,
             "runs": self.runs,
             "findings": self.findings,
+            "gallery": self.gallery,
         }
         return Result(rows, about, str(self.model.ensemble.device))
+
+    def _add_examples(self, attack: Artifact, rows: pd.DataFrame, images: Tensor) -> None:
+        """Note which of an attack's rows a gallery may show. No pixel goes into the evaluation."""
+        was_right = (self.frames[0]["outcome"] == "correct").to_numpy()
+        won = rows[(rows["outcome"] == "wrong") & was_right[rows["sample"].to_numpy()]]
+        examples = choose_examples(won, images.numpy(), self.images.numpy(), self._fools)
+        self.gallery["wins"] += len(won)
+        self.gallery["examples"] += [example | {"attack": attack.digest} for example in examples]
+
+    def _fools(self, images: Array, label: int) -> bool:
+        """At any distance, which is stricter than a win."""
+        predictions = self.model.predict(torch.from_numpy(images))
+        return bool(wrong_and_accepted(predictions, torch.tensor(label)).any())
 
     def _add_run(self, run: dict[str, Any], images: Tensor, samples: Tensor, *more: Tensor) -> None:
         self.runs.append(run)

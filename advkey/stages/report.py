@@ -9,10 +9,14 @@ def report(
     format: str = "table",
     by: str | None = None,
     brief: bool = False,
+    gallery: bool = True,
     colour: bool = False,
     width: int = 80,
 ) -> str:
-    """Return the report as text. `brief` keeps only its leading table."""
+    """Return the report as text.
+
+    `brief` keeps only its leading table. Without `gallery`, a page shows none of the images.
+    """
     if not evaluations:
         raise AdvkeyError("report needs at least one path that `advkey evaluate` printed.")
     if by is not None:
@@ -22,5 +26,5 @@ def report(
     from advkey.reporting.evaluation import Evaluation
     from advkey.reporting.formats import render
 
-    opened = [Evaluation(artifact.rows(), artifact.details) for artifact in artifacts]
-    return render(opened, format, by is not None, not brief, colour, width)
+    opened = [Evaluation(artifact.rows(), artifact.details, artifact) for artifact in artifacts]
+    return render(opened, format, by is not None, not brief, colour, width, gallery)

@@ -4,6 +4,9 @@ Answers are spelt a letter an image: `c` correct, `w` wrong, `r` rejected though
 right class, `x` rejected and nearest to the wrong one, `.` no row. Image i has label i % 2.
 """
 
+import base64
+import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +14,7 @@ import pandas
 import pytest
 
 from advkey.reporting.evaluation import Evaluation
+from advkey.store.artifact import Artifact
 
 OUTCOMES = {"c": "correct", "w": "wrong", "r": "rejected", "x": "rejected"}
 ABOUT = {
@@ -102,3 +106,24 @@ def finding():
         "eps": 76 / 255,
         "knows": ["key"],
     }
+
+
+@pytest.fixture
+def secrets_in(model):
+    """Search a file, and whatever it embeds, for `model`'s key, sub-keys and table rows."""
+    encoded = Artifact.open(Artifact.open(model).input_path("encoded")).arrays()
+    secrets = [bytes.fromhex(os.environ["ADVKEY_KEY_HEX"])]
+    for name, array in encoded.items():
+        if name.startswith(("subkey", "table")):
+            secrets += [row.tobytes()[:12] for row in array.reshape(-1, array.shape[-1])]
+
+    def spellings(secret: bytes) -> list[bytes]:
+        numbers = ",".join(map(str, secret))
+        return [secret, secret.hex().encode(), base64.b64encode(secret[:15]), numbers.encode()]
+
+    def search(content: bytes) -> list[bytes]:
+        embedded = re.findall(rb'base64,([^"]*)"', content)
+        whole = b"".join([content, b"".join(content.split()), *map(base64.b64decode, embedded)])
+        return [s for s in secrets if any(spelt in whole for spelt in spellings(s))]
+
+    return search

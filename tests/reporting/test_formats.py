@@ -79,7 +79,7 @@ def test_another_budget_gets_its_own_flagged_table(evaluation):
     runs = [{"answers": "wc", "eps": eps} for eps in (None, 76 / 255, 8 / 255)]
     report = render([evaluation("cc", *runs)], "table", details=False)
     assert re.findall(r"Worst-case error: pets, (.*),", report) == ["L∞ ε = 76/255", "L∞ ε = 8/255"]
-    assert report.endswith("Not comparable with the first table: other ε.\n")
+    assert "Not comparable with the first table: other ε.\n" in report.partition("8/255")[2]
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,16 @@ def test_a_rare_event_does_not_round_to_never(rate, shown):
 def test_an_unknown_format_names_the_nearest():
     with pytest.raises(AdvkeyError, match="Did you mean 'latex'"):
         render([], "latx")
+
+
+def test_minimum_norm_attacks_are_compared_by_their_best_on_each_image(evaluation):
+    unbounded = {"answers": "www", "knows": "queries", "norm": "l2", "eps": None}
+    files = [
+        evaluation("ccc", {"answers": "wcc"}, unbounded | {"attack": "one", "l2": [1, 5, 6]}),
+        evaluation("ccc", unbounded | {"attack": "other", "l2": [7, 2, 4]}),
+    ]
+    medians = {"one": "5.00", "other": "4.00", "best of all": "2.00"}
+    report = render(files, "markdown", details=False)
+    assert dict(re.findall(r"\| ([\w ]+) \| queries \| \S+ \| ([\d.]+) \|", report)) == medians
+    rows = json.loads(render(files, "json"))
+    assert [r["median_l2"] for r in rows if (r["attack"], r["norm"]) == ("worst", "l2")] == [2]

@@ -37,6 +37,22 @@ def test_heavy_libraries_load_only_where_needed():
         "import sys, advkey.reporting.text\n"
         "assert 'pandas' not in sys.modules\n"
         "import advkey.reporting.formats\n"
-        "assert not {'torch', 'matplotlib', 'jinja2'} & set(sys.modules)"
+        "assert not {'torch', 'matplotlib', 'jinja2', 'PIL'} & set(sys.modules)\n"
+        "import advkey.reporting.page\n"
+        "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_name_goes_above_its_figures_sooner_than_break_within_a_word():
+    rows = [["invalid-class", ("0.50%", "(0.08–2.8)")], ["nic", "7%"]]
+    assert table(["model", ("knows", "key")], rows, text_columns=1, width=16).splitlines() == [
+        "       knows",
+        "         key",
+        "  ----------",
+        "invalid-class",
+        "       0.50%",
+        "  (0.08–2.8)",
+        "nic",
+        "          7%",
+    ]
