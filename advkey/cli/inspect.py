@@ -7,7 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from advkey.cli import options
+from advkey.cli.documents import write_document
 from advkey.cli.options import flag, option
+from advkey.errors import AdvkeyError
 from advkey.store.artifact import Artifact
 
 
@@ -17,13 +20,37 @@ def inspect(
     export: Annotated[
         Path | None, option("Write an attack's images as PNG files into this new folder.")
     ] = None,
+    figure: Annotated[str | None, option("Draw saliency, table or transforms.")] = None,
+    output: Annotated[
+        Path | None, option("The figure's file: .png, .svg or .pdf.", "-o", "--output")
+    ] = None,
+    force: Annotated[bool, flag("--force", "Let --output replace an earlier figure.")] = False,
+    key: options.Key = None,
+    device: options.Device = None,
+    data: options.Dataset = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Show what an artifact is and what made it. Never shows a secret.
 
     \b
     Example:
       advkey inspect "$model" --json
+      advkey inspect "$model" --figure transforms -o transforms.png
     """
+    if (figure is None) != (output is None):
+        raise AdvkeyError("--figure and --output go together, as in --figure table -o table.png.")
+    if figure is not None and output is not None:
+        if as_json or export is not None:
+            raise AdvkeyError(
+                "--figure does not go with --json or --export. Ask for one at a time."
+            )
+        from advkey.reporting.drawing import is_figure
+        from advkey.stages.figure import figure as draw
+
+        format = output.suffix[1:].lower()
+        drawn = draw(file, figure, format, key=key, device=device, data=data, trust_code=trust_code)
+        write_document(output, drawn, "figure of advkey's", is_figure, force)
+        return
     if export is not None:
         from advkey.attacks.exchange import export_pictures
 
