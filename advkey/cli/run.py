@@ -1,16 +1,27 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import advkey
 from advkey.cli import options
+from advkey.cli.options import flag, option
 from advkey.cli.report import terminal
 
 
 def run(
-    recipe: Annotated[str, typer.Argument(help="A TOML recipe.")] = "quick-start",
+    recipe: Annotated[str, typer.Argument(help="A recipe's name, or a TOML file.")] = "quick-start",
+    list_them: Annotated[bool, flag("--list", "Name the built-in recipes.")] = False,
+    scale: Annotated[str, option("small, which fits two cores, or paper.")] = "small",
+    dataset: Annotated[list[str] | None, option("Only this data set. May be repeated.")] = None,
+    dry_run: Annotated[bool, flag("--dry-run", "Show what is cached, and write nothing.")] = False,
+    smoke: Annotated[bool, flag("--smoke", "Check a few steps only. Gives no result.")] = False,
+    format: Annotated[str, option("table, markdown, csv, json, latex or html.")] = "table",
+    keep: Annotated[
+        Path | None, option("Put small copies of the evaluations here, for `report --recipe`.")
+    ] = None,
     key: options.Key = None,
     device: options.Device = None,
+    data: Annotated[Path | None, option("Where data sets by name are kept.")] = None,
     trust_code: options.TrustCode = False,
     artifacts: options.Artifacts = None,
     force: options.Force = False,
@@ -20,10 +31,27 @@ def run(
     \b
     Example:
       advkey run
+      advkey run zhu-9 --dataset mnist --dry-run
     """
-    from advkey.recipes.runner import run_recipe
+    from advkey.recipes.runner import list_recipes, run_recipe
 
-    evaluations = run_recipe(
-        recipe, key=key, device=device, trust_code=trust_code, artifacts=artifacts, force=force
+    if list_them:
+        print(list_recipes(terminal()["width"]), end="")
+        return
+    table = run_recipe(
+        recipe,
+        scale=scale,
+        datasets=dataset or (),
+        smoke=smoke,
+        dry_run=dry_run,
+        keep=keep,
+        format=format,
+        key=key,
+        device=device,
+        data=data,
+        trust_code=trust_code,
+        artifacts=artifacts,
+        force=force,
+        **terminal(),
     )
-    print(advkey.report(*evaluations, brief=True, **terminal()), end="")
+    print(table, end="")

@@ -1,109 +1,112 @@
-"""A recipe gives each stage's options, and lists models that override some of them."""
+"""Running a recipe: check it, do what is not cached, and return its table."""
 
-import tomllib
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
-from advkey.attacks.plan import choose_steps
+from advkey.console import note
 from advkey.errors import AdvkeyError, require_known
-from advkey.plugins import require_trust
-from advkey.search.budget import NORMS
-from advkey.stages.attack import attack
-from advkey.stages.encode import encode_dataset
-from advkey.stages.evaluate import evaluate
+from advkey.keys import KEY_BITS
+from advkey.recipes import preflight
+from advkey.recipes.choices import SCALES, Case
+from advkey.recipes.figures import check_figures
+from advkey.recipes.grid import lines_of
+from advkey.recipes.jobs import Line, attacks_of, by_subject
+from advkey.recipes.reading import Recipe, built_in, read
+from advkey.recipes.stages import Host, Stages
+from advkey.recipes.workspaces import DryWorkspace, QuietWorkspace
+from advkey.reporting import text
 from advkey.stages.keygen import keygen
-from advkey.stages.train import train
 from advkey.store.artifact import StrPath
-from advkey.store.keyfile import key_path
+from advkey.store.keyfile import find_key, key_path
 
-_STAGES: dict[str, Callable[..., Path]] = {
-    "encode": encode_dataset,
-    "train": train,
-    "attack": attack,
-}
-# A recipe may come from a stranger, so it chooses neither where files go nor what code is trusted.
-_NOT_IN_RECIPES = {
-    "return",
-    "encoded",
-    "model",
-    "key",
-    "device",
-    "output",
-    "artifacts",
-    "force",
-    "trust_code",
-}
 
-Options = dict[str, dict[str, Any]]
+def list_recipes(width: int = 80) -> str:
+    rows = [(name, read(name).title) for name in built_in()]
+    return text.table(["recipe", "what it shows"], rows, width=width)
 
 
 def run_recipe(
     recipe: StrPath,
     *,
+    scale: str = SCALES[0],
+    datasets: Sequence[str] = (),
+    smoke: bool = False,
+    dry_run: bool = False,
+    keep: StrPath | None = None,
+    format: str = "table",
+    colour: bool = False,
+    width: int = 80,
     key: StrPath | None = None,
     device: str | None = None,
+    data: StrPath | None = None,
     trust_code: bool = False,
     artifacts: StrPath | None = None,
     force: bool = False,
-) -> list[Path]:
-    """Run what is not cached, and return each model's evaluation."""
-    models = _read(recipe)
-    for options in models:
-        named = [
-            *options["encode"].get("transform", "").split(","),
-            options["train"].get("arch", ""),
-        ]
-        require_trust(named, trust_code)
-        attacks, levels, norm, eps = map(options["attack"].get, ("attack", "knows", "norm", "eps"))
-        choose_steps(attacks, levels, norm, eps, dict.fromkeys(NORMS, 1), quick=False)  # a dry run
-    if key_path(key) is not None:
-        keygen(key=key)
-    stored: dict[str, Any] = {"artifacts": artifacts, "force": force}
-    computed: dict[str, Any] = {"device": device, "trust_code": trust_code, **stored}
-    evaluations = []
-    for options in models:
-        encoded = encode_dataset(**options["encode"], key=key, **stored)
-        model = train(encoded, **options["train"], **computed)
-        attacked = attack(model, **options["attack"], key=key, **computed)
-        evaluations.append(evaluate(model, attacked, key=key, **computed))
-    return evaluations
+    **cluster: Any,
+) -> str:
+    """Return the recipe's table, or for a dry run, its stages. `cluster` holds Slurm options."""
+    from advkey.reporting.formats import FORMATS
+
+    require_known("format", format, FORMATS)
+    if keep is not None and smoke:
+        raise AdvkeyError("A smoke test gives no result, so there is nothing to --keep.")
+    found = read(recipe)
+    check_figures(found)
+    if not (lines := lines_of(found, scale, datasets, smoke)):
+        raise AdvkeyError(f"{found.path} has no model to run at the {scale} scale on this data.")
+    preflight.check_names(lines, trust_code)
+
+    bits = _key_bits(found, scale, lines)
+    path = key_path(key)
+    has_key = path is None or path.exists()
+    if not (has_key or dry_run):
+        keygen(bits=bits, key=key)
+        has_key = True
+    host = Host(None, device, data, trust_code, force, cluster)
+    if has_key:
+        host = replace(host, key=(master := find_key(key)))
+        if master.bits < bits:
+            raise AdvkeyError(
+                f"This needs a {bits}-bit key, and yours has {master.bits}. Name a new file with "
+                "--key, and one will be made there; or leave out that data set with --dataset."
+            )
+
+    # Cached stages submit no job, so a look at the cache needs no cluster.
+    stages = Stages(lines, DryWorkspace(artifacts), replace(host, cluster={}), smoke, has_key)
+    evaluations = stages.run()
+    cached = sum(stage.made is not None for stage in stages.done.values())
+    if dry_run:
+        rows = [(s.name, "cached" if s.made else "would run", s.what) for s in stages.done.values()]
+        summary = f"{cached} cached, {len(rows) - cached} would run.\n"
+        return text.table(["stage", "state", "for"], rows, None, colour, width) + summary
+    note(f"{cached} of {len(stages.done)} stages are cached.")
+    if not all(evaluations.values()):
+        stages = Stages(lines, QuietWorkspace(artifacts), host, smoke, has_key)
+        preflight.check_settings(stages)
+        evaluations = stages.run()
+
+    from advkey.recipes import keeping, tables
+    from advkey.recipes.records import Record
+
+    records = {}
+    for subject, own in by_subject(lines).items():
+        attacks = {name: _made(stages.attack(job)) for name, job in attacks_of(own).items()}
+        records[subject] = Record.of_run(_made(evaluations[subject]), attacks)
+    if keep is not None:
+        kept = [keeping.keep(subject, record, Path(keep)) for subject, record in records.items()]
+        size = sum(file.stat().st_size for file in kept)
+        note(f"Kept {len(kept)} evaluations in {keep}: {size / 1000:,.0f} kB.")
+    return tables.table(found, scale, lines, records, format, colour, width)
 
 
-def _read(recipe: StrPath) -> list[Options]:
-    built_in = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
-    path = Path(recipe)
-    if path.suffix.lower() != ".toml":
-        path = built_in[require_known("recipe", str(recipe), built_in)]
-    try:
-        shared = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise AdvkeyError(f"{path} is not TOML in UTF-8: {error}.") from error
-    models = shared.pop("models", [{}])
-    if not (isinstance(models, list) and models):
-        raise AdvkeyError(f"{path}: begin each model with [[models]].")
-    for table in (shared, *models):
-        _check(table, path)
-    merged = [
-        {stage: shared.get(stage, {}) | model.get(stage, {}) for stage in _STAGES}
-        for model in models
-    ]
-    if not all("source" in options["encode"] for options in merged):
-        raise AdvkeyError(f'{path} names no images. Add source = "…" under [encode].')
-    return merged
+def _key_bits(recipe: Recipe, scale: str, lines: list[Line]) -> int:
+    asked = (Case(scale, line.source).pick(recipe.table.get("key_bits")) for line in lines)
+    bits = max(KEY_BITS[0] if one is None else int(one) for one in asked)
+    return int(require_known("key_bits", str(bits), [str(known) for known in KEY_BITS]))
 
 
-def _check(table: Any, path: Path) -> None:
-    """Find a wrong name or type before hours of work, not after."""
-    if not isinstance(table, dict) or not all(isinstance(part, dict) for part in table.values()):
-        raise AdvkeyError(f"{path}: settings belong under [encode], [train] or [attack].")
-    for stage, options in table.items():
-        function = _STAGES[require_known("stage", stage, _STAGES)]
-        types = {n: t for n, t in get_type_hints(function).items() if n not in _NOT_IN_RECIPES}
-        for name, value in options.items():
-            wanted = types[require_known(f"{stage} setting", name, types)]
-            kinds = tuple(get_origin(kind) or kind for kind in get_args(wanted) or [wanted])
-            if not isinstance(
-                float(value) if float in kinds and type(value) is int else value, kinds
-            ):
-                raise AdvkeyError(f"{path}: {value!r} is the wrong type for {stage}.{name}.")
+def _made(path: Path | None) -> Path:
+    assert path is not None  # only a dry run leaves a stage undone
+    return path

@@ -1,0 +1,81 @@
+"""The work that a recipe comes to, with every choice made. Equal work has an equal `id`."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from advkey.attacks.plan import Step, choose_steps
+from advkey.recipes.schema import Table
+from advkey.search.budget import NORMS
+from advkey.store.manifest import digest_of
+
+
+@dataclass(frozen=True)
+class _Job:
+    @cached_property
+    def id(self) -> str:
+        return digest_of(asdict(self))[:16]
+
+
+@dataclass(frozen=True)
+class ModelJob(_Job):
+    encode: Table
+    train: Table
+    match: "ModelJob | None"
+
+    @property
+    def source(self) -> str:
+        return str(self.encode["source"])
+
+    @property
+    def defense(self) -> str:
+        return str(self.encode.get("defense", "pseudorandom"))
+
+
+@dataclass(frozen=True)
+class AttackJob(_Job):
+    model: ModelJob
+    options: Table
+
+
+@dataclass(frozen=True)
+class Subject(_Job):
+    """What one evaluation judges."""
+
+    model: ModelJob
+    members: int | None
+
+
+@dataclass(frozen=True)
+class Line:
+    """One model under one attack: a line of the recipe's table."""
+
+    label: str | None
+    column: str
+    subject: Subject
+    attack: AttackJob | None
+    audit: AttackJob | None
+
+    @property
+    def source(self) -> str:
+        return self.subject.model.source
+
+    @property
+    def jobs(self) -> list[AttackJob]:
+        return [job for job in (self.attack, self.audit) if job]
+
+
+def steps_of(options: Table) -> list[Step]:
+    """What these attack settings would run, though not the default ε, which needs the data."""
+    attacks, levels, norm, eps = map(options.get, ("attack", "knows", "norm", "eps"))
+    return choose_steps(attacks, levels, norm, eps, dict.fromkeys(NORMS, 1), quick=False)
+
+
+def by_subject(lines: list[Line]) -> dict[str, list[Line]]:
+    groups: dict[str, list[Line]] = {}
+    for line in lines:
+        groups.setdefault(line.subject.id, []).append(line)
+    return groups
+
+
+def attacks_of(lines: list[Line]) -> dict[str, AttackJob]:
+    return {job.id: job for line in lines for job in line.jobs}
