@@ -46,8 +46,8 @@ class ModelCard:
         card = cls(artifact, design_of(artifact), DataCard.of(artifact))
         with vetting(artifact.path):
             require_modest(card.schedule, "schedule")
-            thresholds = artifact.details["thresholds"]
-            require(len(thresholds) == card.design.members, "it lacks a threshold a member")
+            for name in artifact.details.keys() & {"thresholds", "accuracies"}:
+                require(len(artifact.details[name]) == card.design.members, f"it lacks some {name}")
         require_trust(card.code_names, trust_code)
         return card
 

@@ -1,5 +1,6 @@
 """Reading a design from an artifact that anyone may have written."""
 
+import re
 from typing import Any
 
 from advkey.defenses.design import Design
@@ -22,6 +23,9 @@ def design_of(artifact: Artifact) -> Design:
         require(1 <= min(counts) <= max(counts) <= MAX_MEMBERS, "it has too few or many members")
         for spec in (*design.transforms, design.rule):
             require(isinstance(spec.get("name"), str), "a transform or rule has no name")
+        # JSON can hold half of a character, and no sub-key can be derived for one.
+        context = artifact.settings["context"]
+        require(not re.search(r"[\ud800-\udfff]", context), "its context is not text")
         _check_arrays(artifact, design)
     return design
 
@@ -35,7 +39,8 @@ def _check_arrays(artifact: Artifact, design: Design) -> None:
     layout, classes = artifact.layout(), len(artifact.details["data"]["classes"])
     _, outputs = require_array(layout, "codebook.0", "uint8", classes, None)
     require(1 <= outputs <= MAX_OUTPUTS, "its label codes are too short or too long")
-    require((design.code or {}).get("bits", classes) == outputs, "its label codes are misstated")
+    fits = outputs >= classes if design.code is None else outputs == design.code.get("bits")
+    require(fits, "its label codes are misstated")
     for index in range(design.members):
         require_array(layout, f"codebook.{index}", "uint8", classes, outputs)
         if artifact.manifest.kind == "encoded" and design.has_transform:

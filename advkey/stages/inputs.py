@@ -33,11 +33,14 @@ def attack_columns(attack: Artifact, card: ModelCard) -> dict[str, Any]:
 
 
 def schedule_of(card: ModelCard) -> Schedule:
-    from advkey.training.augmentation import AUGMENTATIONS  # needs torch
+    # These need torch, which a cache hit must not import.
+    from advkey.training.augmentation import AUGMENTATIONS
+    from advkey.training.objectives import OBJECTIVES
 
     with vetting(card.artifact.path):
         require_type(card.schedule, Schedule, "schedule", closed=True)
         schedule = Schedule(**card.schedule)
         require(schedule.epochs and schedule.batch_size, "its schedule trains on nothing")
         require(schedule.augmentation in AUGMENTATIONS, "its augmentation is unknown")
+        require(schedule.objective in OBJECTIVES, "its objective is unknown")
     return schedule

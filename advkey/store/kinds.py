@@ -25,7 +25,7 @@ KINDS = {
     "evaluation": Kind("evaluate", records.Evaluation),
 }
 _SPLITS = ("train", "val", "test")
-_SETTINGS = {"design", "context", "schedule", "init", "reject_rate", "members"}
+_SETTINGS = {"design", "context", "schedule", "init", "reject_rate", "accuracy", "members"}
 _OUTCOMES = ("correct", "wrong", "rejected")
 
 

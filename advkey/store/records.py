@@ -1,6 +1,6 @@
 """The fields of a manifest's settings and details that the stages rely on. There may be more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from annotated_types import Gt, Interval, Len
@@ -16,6 +16,7 @@ Index = Annotated[int, Interval(ge=0, lt=MAX_IMAGES)]
 Side = Annotated[int, Interval(ge=1, le=MAX_SIDE)]
 Members = Annotated[int, Interval(ge=1, le=MAX_MEMBERS)]
 Classes = Annotated[list[str], Len(2, MAX_CLASSES)]
+Share = Annotated[float, Interval(ge=0, le=1)]
 Margin = Annotated[float, Interval(ge=-1e30, le=1e30)]
 Eps = Annotated[float, Interval(gt=0, le=1e30)] | None
 
@@ -77,6 +78,11 @@ class Gallery:
 
 
 @dataclass
+class Validation:
+    correct: Annotated[int, Interval(ge=0, le=MAX_IMAGES)]
+
+
+@dataclass
 class Network:
     arch: str
     decoder: str | None
@@ -99,6 +105,9 @@ class Model(Encoded):
     init: str | None
     reject_rate: Annotated[float, Interval(ge=0, lt=1)] | None
     thresholds: list[Margin]
+    validation: Validation
+    accuracy: Share | None = None
+    accuracies: list[Share] = field(default_factory=list)
 
 
 @dataclass

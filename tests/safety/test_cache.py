@@ -119,9 +119,12 @@ def test_a_project_that_has_moved_still_hits(photos, tmp_path, monkeypatch, carr
         model = advkey.train(advkey.encode_dataset(photos.name, members=1), **TINY)
         return advkey.evaluate(model)
 
+    def written():
+        files = Path("artifacts").glob("[em]*/*")  # all but the dataset, whose images moved too
+        return {file: file.stat().st_ino for file in files}
+
     first = run()
     monkeypatch.chdir(carry(photos.parent, tmp_path / "elsewhere"))
-    for work in ("encode._draw", "fitting.fit_model", "judging.Judging"):
-        monkeypatch.setattr(f"advkey.stages.{work}", None)
-    assert run() == first
+    before = written()
+    assert (run(), written()) == (first, before)
     assert Artifact.open(first).input_path("dataset").resolve().is_relative_to(Path.cwd())

@@ -54,6 +54,7 @@ def test_a_forgery_that_changes_nothing_is_read(stored, name):
         (MODEL, setting("inputs.dataset", []), "not a link"),
         (MODEL, setting("inputs.dataset.0.path", "//elsewhere/share/x"), "not a link"),
         (MODEL, setting("inputs.dataset.0.path", "x" * 5000), "is gone"),
+        (MODEL, setting("settings.context", "\ud800"), "not text"),
         (MODEL, setting("settings.init", "0" * 64), "does not name its init"),
         (MODEL, setting("settings.design.members", 10**9), "out of range"),
         (MODEL, setting("settings.design.members", 3), "codebook.2"),
