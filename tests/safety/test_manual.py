@@ -1,0 +1,58 @@
+"""The shell blocks of the tutorial and of the page on keys, as they are written."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from PIL import Image
+
+DOCS = Path(__file__).parents[2] / "docs"
+# `advkey` hands its arguments and environment to this process, which has already imported torch.
+PRELUDE = r"""
+set -euo pipefail
+exec 3>&1 4<&0 >stdout
+advkey() {
+  printf '%s\0' "$@" >.arguments; env -0 >.environment
+  echo >&3; read -r <&4
+  cat .answer
+}
+pass() { if [ "$1" = show ]; then cat .store; else cat >.store; fi; }
+"""
+
+
+def entries(name):
+    return Path(name).read_text().split("\0")[:-1]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("page", ["tutorial.md", "keys.md"])
+def test_the_commands_run(cli, tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    for name in ("ADVKEY_KEY_HEX", "ADVKEY_ARTIFACTS"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    for number in range(10):
+        (folder := Path("photos", ("cat", "dog")[number % 2])).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), number % 2 * 200 + number).save(folder / f"{number}.png")
+    shutil.copytree("photos/cat", "new-photos")
+
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+    command = ["bash", "-c", PRELUDE + "".join(blocks)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as shell:
+        for _ in shell.stdout:
+            variables = dict(entry.split("=", 1) for entry in entries(".environment"))
+            with patch.dict(os.environ, variables, clear=True):
+                finished = cli(*entries(".arguments"))
+            assert finished.status == 0, finished.err
+            Path(".answer").write_text(finished.out, "utf-8")
+            shell.stdin.write(b"\n")
+    assert shell.returncode == 0
+    assert "new-photos/0.png" in Path("stdout").read_text("utf-8")
