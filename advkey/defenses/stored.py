@@ -21,8 +21,8 @@ def design_of(artifact: Artifact) -> Design:
         design = Design(**fields)
         counts = (design.members, len(design.transforms))
         require(1 <= min(counts) <= max(counts) <= MAX_MEMBERS, "it has too few or many members")
-        for spec in (*design.transforms, design.rule):
-            require(isinstance(spec.get("name"), str), "a transform or rule has no name")
+        for spec in (*design.transforms, design.rule, *filter(None, [design.guard])):
+            require(isinstance(spec.get("name"), str), "a part of its design has no name")
         # JSON can hold half of a character, and no sub-key can be derived for one.
         context = artifact.settings["context"]
         require(not re.search(r"[\ud800-\udfff]", context), "its context is not text")

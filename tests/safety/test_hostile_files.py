@@ -61,6 +61,7 @@ def test_a_forgery_that_changes_nothing_is_read(stored, name):
         (MODEL, setting("settings.design.members", True), "design.members"),
         (MODEL, setting("settings.design.transforms", []), "too few"),
         (MODEL, setting("settings.design.transforms.0", {}), "no name"),
+        (MODEL, setting("settings.design.guard", {"eps": 1}), "no name"),
         (MODEL, setting("settings.design.code.bits", 5), "misstated"),
         (MODEL, setting("settings.design.rule.tau", -1), "out of range"),
         (MODEL, setting("settings.design.rule.tau", float("nan")), "not finite"),
