@@ -10,6 +10,8 @@ from advkey.errors import AdvkeyError
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
+    if isinstance(name, str):  # of a list, work that is not split takes the first
+        name = name.partition(",")[0].strip()
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError as error:

@@ -5,7 +5,7 @@ import advkey
 
 # A package may import only from those after it.
 LAYERS = """cli recipes stages reporting attacks training search defenses transforms networks
-    kernels data store"""
+    kernels data store jobs"""
 
 
 def test_imports_point_down():

@@ -1,7 +1,7 @@
 """Running a plan: each attack in turn, and in an audit, as a cascade over the survivors."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,9 @@ from advkey.console import note, progress
 from advkey.devices import seeded
 from advkey.plugins import import_object
 from advkey.search.balls import ball_for
+from advkey.store.scratch import Scratch
 
+_BLOCK_SIZE = 300
 _PIXELS_A_SHARD = 1_000_000
 
 Rows = dict[str, Tensor]  # images, position (among the attacked images), target and queries
@@ -34,42 +36,28 @@ class Bench:
     predict: Callable[[Tensor], Tensor] | None  # the victim's, if the plan may consult it
     seed: int
     device: torch.device
+    scratch: Scratch
 
     @property
     def probe(self) -> Tensor:
         """The images that every attack of an audit meets."""
         return torch.arange(min(PROBE_SIZE, len(self.images)))
 
+    @property
+    def blocks(self) -> list[Tensor]:
+        """The probe, then the rest in parts that depend on nothing but the probe's results."""
+        others = torch.arange(len(self.probe), len(self.images))
+        return [self.probe, *(others.split(_BLOCK_SIZE) if len(others) else ())]
+
     def run(self, step: Step, positions: Tensor) -> list[Rows]:
-        attack = import_object(f"advkey.attacks.{entry_for(step.attack).function}")
-        ball = ball_for(step.budget, self.images.shape[1:])
         shard_size = max(1, _PIXELS_A_SHARD // self.images[0, 0].numel())
         found = []
         with progress(f"{step.attack} at {step.knows}", len(positions)) as advance:
             for shard in positions.split(shard_size) if len(positions) else ():
-                clean, labels = self.images[shard].to(self.device), self.labels[shard]
-                knows = self.knowledge(step.knows, clean)
-                task = Task(
-                    step.attack,
-                    clean,
-                    labels.to(self.device),
-                    ball,
-                    self.plan.quick,
-                    self.plan.is_audit,
-                )
-                with seeded("attack", self.seed, step, int(shard[0])):
-                    _seed_other_generators()
-                    attempts = attack(knows, task)
-                spent = knows.oracle.spent if isinstance(knows, KnowsQueries) else labels * 0
-                sources = attempts.sources.cpu()
-                found.append(
-                    {
-                        "images": attempts.images.cpu(),
-                        "position": shard[sources],
-                        "target": attempts.targets.cpu(),
-                        "queries": spent.cpu()[sources],
-                    }
-                )
+                label = [repr(step), shard.tolist()]
+                if (rows := self.scratch.load(label)) is None:
+                    self.scratch.save(label, rows := self._attack(step, shard))
+                found.append(rows)
                 advance(len(shard))
         return found
 
@@ -88,24 +76,42 @@ class Bench:
         assert self.predict is not None
         return wrong_and_accepted(self.predict(self.images).cpu(), self.labels)
 
+    def _attack(self, step: Step, shard: Tensor) -> Rows:
+        attack = import_object(f"advkey.attacks.{entry_for(step.attack).function}")
+        clean, labels = self.images[shard].to(self.device), self.labels[shard].to(self.device)
+        knows, ball = self.knowledge(step.knows, clean), ball_for(step.budget, clean.shape[1:])
+        task = Task(step.attack, clean, labels, ball, self.plan.quick, self.plan.is_audit)
+        with seeded("attack", self.seed, step, int(shard[0])):
+            _seed_other_generators()
+            attempts = attack(knows, task)
+        spent = knows.oracle.spent if isinstance(knows, KnowsQueries) else labels * 0
+        sources = attempts.sources.cpu()
+        return {
+            "images": attempts.images.cpu(),
+            "position": shard[sources],
+            "target": attempts.targets.cpu(),
+            "queries": spent.cpu()[sources],
+        }
 
-def run_in_full(bench: Bench) -> list[list[Rows]]:
-    """Every attack on every image."""
-    return [bench.run(step, torch.arange(len(bench.images))) for step in bench.plan.steps]
+
+def run_in_full(bench: Bench, blocks: Sequence[Tensor]) -> list[list[Rows]]:
+    """Every attack on every image of these blocks."""
+    return [[rows for b in blocks for rows in bench.run(step, b)] for step in bench.plan.steps]
 
 
-def run_cascade(bench: Bench) -> list[list[Rows]]:
-    """Every attack on the probe, and beyond it only on the images that are still standing."""
-    probe, fallen = bench.probe, bench.misclassified()
+def run_cascade(bench: Bench, blocks: Sequence[Tensor]) -> list[list[Rows]]:
+    """Every attack on the probe, and in these further blocks, on the images still standing."""
+    fallen = bench.misclassified()
+    attacked = torch.cat([bench.probe, *blocks])
     results: list[list[Rows]] = []
     for step in bench.plan.steps:
-        found = bench.run(step, probe)
+        found = bench.run(step, bench.probe)
         adds_something = (bench.fallen(step, found) & ~fallen).any()
-        if adds_something or not step.is_costly:
-            others = torch.arange(len(probe), len(fallen))
-            found += bench.run(step, others[~fallen[others]] if results else others)
+        for block in blocks if adds_something or not step.is_costly else ():
+            found += bench.run(step, block[~fallen[block]] if results else block)
         fallen |= bench.fallen(step, found)
-        note(f"{step.knows}, {step.attack}: {fallen.sum()} of {len(fallen)} images have fallen.")
+        count = f"{fallen[attacked].sum()} of {len(attacked)}"
+        note(f"{step.knows}, {step.attack}: {count} images have fallen.")
         results.append(found)
     return results
 

@@ -12,6 +12,7 @@ from advkey.search.budget import NORMS, Budget
 KEYLESS_LEVELS = LEVELS[:2]
 PROBE_SIZE = 100
 FULL_QUERIES = 10_000
+OBLIVIOUS_PREFIX = "oblivious:"
 
 # By level, and within a level the cheapest first.
 _SUITE = {
@@ -42,6 +43,7 @@ class Plan:
     quick: bool
     samples: int
     queries: int
+    oblivious: bool = False  # the attacker does not know that there is a guard
 
     def queries_for(self, step: Step) -> int | None:
         return self.queries if step.knows in ("queries", "weights") else None
@@ -50,6 +52,10 @@ class Plan:
         """Whether the full audit would have tried harder at this step's level."""
         starved = (self.queries_for(step) or FULL_QUERIES) < FULL_QUERIES
         return self.quick or starved or not self.is_audit
+
+    @property
+    def cascades(self) -> bool:
+        return self.is_audit and self.needs_victim
 
     @property
     def needs_victim(self) -> bool:

@@ -25,9 +25,16 @@ def attack(
     ] = FULL_QUERIES,
     members: options.Members = None,
     quick: Annotated[bool, flag("--quick", "A cut-down audit, marked as partial.")] = False,
+    oblivious: Annotated[
+        bool, flag("--oblivious", "Aim --attack at a baseline's network, ignoring its detector.")
+    ] = False,
     seed: options.Seed = 0,
     key: options.Key = None,
-    device: options.Device = None,
+    device: options.Devices = None,
+    slurm: options.Slurm = False,
+    partition: options.Partition = None,
+    time: options.Minutes = None,
+    gpus: options.Gpus = 0,
     data: options.Dataset = None,
     trust_code: options.TrustCode = False,
     output: options.Output = None,

@@ -29,6 +29,14 @@ Artifacts = Annotated[
 ]
 Force = Annotated[bool, flag("--force", "Ignore the cache, and let --output replace a result.")]
 Device = Annotated[str | None, option("cpu, cuda or cuda:N. Default: CUDA if there is one.")]
+Devices = Annotated[
+    str | None,
+    option("cpu, cuda or cuda:N, or a list that shares the jobs. Default: CUDA if there is one."),
+]
+Slurm = Annotated[bool, flag("--slurm", "Run members and shards as Slurm job arrays.")]
+Partition = Annotated[str | None, option("With --slurm: the partition.")]
+Minutes = Annotated[int | None, option("With --slurm: minutes for each job. Default: 240.")]
+Gpus = Annotated[int, option("With --slurm: GPUs for each job.")]
 Dataset = Annotated[Path | None, option("The dataset file, if it has moved.")]
 TrustCode = Annotated[bool, flag("--trust-code", "Import the module:name that an artifact names.")]
 Members = Annotated[int | None, option("Use only the first k members.")]

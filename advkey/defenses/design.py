@@ -1,13 +1,24 @@
 """A defense as plain data, which is all that later stages and attackers are told of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from advkey.errors import require_known
 from advkey.keys import Key
+from advkey.plugins import import_object
 
 Spec = dict[str, Any]
 
 NO_TRANSFORM: Spec = {"name": "none"}
+
+
+def build(spec: Spec, what: str, registry: Mapping[str, str], *arguments: object) -> Any:
+    """The built-in part that `spec` names. Its other entries are that part's options."""
+    options = {name: value for name, value in spec.items() if name != "name"}
+    return import_object(registry[require_known(what, spec["name"], registry)])(
+        *arguments, **options
+    )
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,10 @@ class Design:
     code: Spec | None  # None for one-hot labels
     rule: Spec
     unkeyed: bool = False
+    guard: Spec | None = None  # a detector beside each member's network
+    noise_class: bool = False  # one more output, for images of pure noise
+    adversarial_eps: float = 0.0  # members train against attacks within this L∞ distance
+    reject_rate: float | None = None  # of validation images, unless `train` is told otherwise
 
     def transform_of(self, member: int) -> Spec:
         return self.transforms[member % len(self.transforms)]

@@ -15,9 +15,9 @@ from advkey.data.images import prepare
 from advkey.data.pictures import ImageLike
 from advkey.defenses.card import ModelCard
 from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.guards import build_guard, guarded_scorer
 from advkey.defenses.member import Member
-from advkey.defenses.rules import REJECTED, build_rule
-from advkey.defenses.scorer import Scorer
+from advkey.defenses.rules import REJECTED, SumRule, build_rule
 from advkey.devices import choose_device
 from advkey.errors import AdvkeyError
 from advkey.networks.network import Blueprint
@@ -37,17 +37,22 @@ class Model:
         tensors = card.artifact.tensors()
         blueprint = Blueprint(card.schedule["arch"], card.schedule["decoder"])
         self.members: list[Member] = []
+        guards = []
         for index, subkey in enumerate(subkeys):
             transform = build_transform(card.design.transform_of(index), subkey, self.shape)
             member = Member(transform, blueprint, tensors[f"codebook.{index}"])
+            guard = build_guard(card.design.guard, member) if card.design.guard else None
             try:
                 member.network.load_state_dict(section(tensors, f"network.{index}."))
+                if guard:
+                    guard.load_state_dict(section(tensors, f"guard.{index}."))
             except RuntimeError as error:
                 raise AdvkeyError(
                     f"The weights in {card.artifact.path} do not fit '{blueprint.arch}'. "
                     "If its code has changed since training, restore it or train again."
                 ) from error
             self.members.append(member.eval().to(device))
+            guards.append(guard.to(device) if guard else None)
             canary = None if guessed else tensors.get(f"canary.{index}")
             if canary is not None and not torch.allclose(member.canary(), canary, 1e-2, 1e-2):
                 raise AdvkeyError(
@@ -57,10 +62,11 @@ class Model:
 
         count = len(self.members)
         codebooks = torch.stack([member.codebook for member in self.members])
-        weights = tensors.get(f"log_weights.{count}")
-        rule = build_rule(card.design.rule, codebooks, weights)
+        rule = build_rule(card.design.rule, codebooks)
+        if isinstance(rule, SumRule):
+            rule.log_weights = tensors.get(f"log_weights.{count}", rule.log_weights).to(device)
         rule.threshold = card.artifact.details["thresholds"][count - 1]
-        self.ensemble = Ensemble([Scorer.of(member) for member in self.members], rule)
+        self.ensemble = Ensemble(list(map(guarded_scorer, self.members, guards)), rule)
 
     @overload
     def predict(self, images: Tensor) -> Tensor: ...

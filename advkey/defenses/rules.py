@@ -8,10 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from advkey.defenses.design import Spec
+from advkey.defenses import RULES
+from advkey.defenses.design import Spec, build
 
 REJECTED = -1
 CUT_OFF = math.log(9)  # the logit at which a sigmoid reads 0.9
+_FEWEST_REJECTED = 0.01
 
 
 class Decision(NamedTuple):
@@ -40,10 +42,25 @@ class Rule(ABC):
     def class_scores(self, logits: Tensor) -> Tensor:
         """Images × classes, differentiable: how well each class fits."""
 
+    def default_threshold(self, logits: Tensor, labels: Tensor) -> float:
+        return 0.0
+
     def calibrate(self, logits: Tensor, reject_rate: float) -> float:
         """The threshold that rejects `reject_rate` of these images, or the lowest there is."""
-        margins = (self.decide(logits).margin + self.threshold).sort().values
-        kept = margins[int(reject_rate * len(margins))].item()
+        margins = self.decide(logits).margin
+        return self._sparing(margins, int(reject_rate * len(margins)))
+
+    def match(self, logits: Tensor, labels: Tensor, accuracy: float) -> float:
+        """The highest threshold that leaves this accuracy, or else rejects no right answer."""
+        nearest, margins = self.decide(logits)
+        right = margins[nearest == labels]
+        if not len(right):
+            return self.lowest_threshold
+        wanted = max(1, math.ceil(accuracy * len(labels) - 1e-6))
+        return self._sparing(right, max(0, len(right) - wanted))
+
+    def _sparing(self, margins: Tensor, rejections: int) -> float:
+        kept = margins.sort().values[rejections].item() + self.threshold
         return max(kept - 1e-5, self.lowest_threshold)  # the slack keeps that image accepted
 
 
@@ -76,11 +93,7 @@ class DistanceRule(Rule):
         return Decision(nearest, margin.masked_fill(vetoed, -math.inf))
 
     def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
-        shortfall = CUT_OFF + self.threshold - self._aligned(logits, targets)
-        # The logarithm of the summed hinges, so the gradient lives on when every bit has passed.
-        return -torch.where(
-            shortfall < -20, shortfall, F.softplus(shortfall.clamp(min=-20)).log()
-        ).logsumexp((0, 2))
+        return all_passed(self._aligned(logits, targets) - CUT_OFF - self.threshold, (0, 2))
 
     def class_scores(self, logits: Tensor) -> Tensor:
         return (logits @ self.signs[: len(logits)].mT).mean(0) / 2
@@ -105,8 +118,8 @@ class SumRule(Rule):
 
     def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
         # The sum alone goes flat in a member that is sure of itself, so each is pushed as well.
-        members = -F.softplus(-_lead(logits, targets)).mean(0)
-        return _lead(self.class_scores(logits), targets) - self.threshold + members
+        members = -F.softplus(-lead(logits, targets)).mean(0)
+        return lead(self.class_scores(logits), targets) - self.threshold + members
 
     def class_scores(self, logits: Tensor) -> Tensor:
         return (logits.log_softmax(2) + self.log_weights[:, None]).logsumexp(0)
@@ -123,14 +136,64 @@ class SumRule(Rule):
         self.log_weights = self.log_weights.detach()
 
 
-def _lead(scores: Tensor, targets: Tensor) -> Tensor:
+def unweighted_sum(codebooks: Tensor, aggregate: str) -> SumRule:
+    """Under `aggregate` "learnt", the weights are fitted or loaded afterwards."""
+    return SumRule(torch.zeros(codebooks.shape[:2], device=codebooks.device))
+
+
+class LikelihoodRule(Rule):
+    """Ours: read the bits as independent, and accept the likeliest code if it is likely enough.
+
+    A class's score is minus the logarithm of its code's mean cross-entropy over the members, so
+    any one member that doubts can reject, and the score never saturates.
+    """
+
+    lowest_threshold = -1e6
+
+    def __init__(self, codebooks: Tensor) -> None:
+        self.codebooks, self.classes = codebooks, codebooks.shape[1]
+
+    def decide(self, logits: Tensor) -> Decision:
+        best, nearest = self.class_scores(logits).max(1)
+        return Decision(nearest, best - self.threshold)
+
+    def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return score_of(self.class_scores(logits)[None], targets)[0] - self.threshold
+
+    def class_scores(self, logits: Tensor) -> Tensor:
+        surprise = -code_log_likelihoods(logits, self.codebooks[: len(logits)]).mean(0)
+        return -surprise.clamp(min=1e-30).log()
+
+    def default_threshold(self, logits: Tensor, labels: Tensor) -> float:
+        """Reject as many held-out images as it would get wrong if it had to answer."""
+        error = (self.decide(logits).nearest != labels).float().mean().item()
+        return self.calibrate(logits, min(max(error, _FEWEST_REJECTED), 0.5))
+
+
+def code_log_likelihoods(logits: Tensor, codebook: Tensor) -> Tensor:
+    """… × images × classes, taking each output as the log-odds of an independent bit."""
+    ones = codebook.mT.float()
+    with torch.autocast(logits.device.type, enabled=False):
+        return F.logsigmoid(logits) @ ones + F.logsigmoid(-logits) @ (1 - ones)
+
+
+def lead(scores: Tensor, targets: Tensor) -> Tensor:
     """How far each target's score is ahead of the best other class."""
     is_target = F.one_hot(targets, scores.shape[-1]).bool()
     return (scores * is_target).sum(-1) - scores.masked_fill(is_target, -math.inf).amax(-1)
 
 
-def build_rule(spec: Spec, codebooks: Tensor, log_weights: Tensor | None = None) -> Rule:
-    if spec["name"] == "distance":
-        return DistanceRule(codebooks, spec["tau"], spec["ties"])
-    unweighted = torch.zeros(codebooks.shape[:2], device=codebooks.device)
-    return SumRule(unweighted if log_weights is None else log_weights.to(codebooks.device))
+def score_of(scores: Tensor, classes: Tensor) -> Tensor:
+    """Members × images: each image's score for its own entry in `classes`."""
+    return scores.gather(2, classes.expand(len(scores), -1)[..., None])[..., 0]
+
+
+def all_passed(margins: Tensor, dims: tuple[int, ...]) -> Tensor:
+    """Minus the logarithm of the summed hinges, so the gradient lives on when all have passed."""
+    hinges = torch.where(margins > 20, -margins, F.softplus(-margins.clamp(max=20)).log())
+    return -hinges.logsumexp(dims)
+
+
+def build_rule(spec: Spec, codebooks: Tensor) -> Rule:
+    rule: Rule = build(spec, "rule", RULES, codebooks)
+    return rule

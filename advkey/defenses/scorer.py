@@ -1,6 +1,7 @@
 """A trained member rearranged for speed, in the one form that inference and attacks share."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +23,7 @@ class Scorer:
 
     rows: Tensor
     stem: nn.Module
-    trunk: nn.Module
+    trunk: Callable[[Tensor], Tensor]
     has_table: bool
 
     @classmethod
@@ -47,16 +48,14 @@ class Scorer:
             return self.from_encoding(self.encode(images))
         stem: Any = self.stem
         first = kernels.folded_conv(images, self._folded, stem.bias, stem.stride, stem.padding)
-        logits: Tensor = self.trunk(first)
-        return logits
+        return self.trunk(first)
 
     def encode(self, images: Tensor) -> Tensor:
         return look_up(self.rows, images) if self.has_table else images / 255
 
     def from_encoding(self, encoding: Tensor) -> Tensor:
         """Logits, differentiable in the rows that the bytes stand for."""
-        logits: Tensor = self.trunk(self.stem(encoding))
-        return logits
+        return self.trunk(self.stem(encoding))
 
     def relaxed(self, inputs: Tensor) -> Tensor:
         """Logits for floats on the 0–1 scale. A table has no gradient, so its trend stands in."""

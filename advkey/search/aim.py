@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from advkey.defenses.guards import GuardedRule
 from advkey.defenses.rules import DistanceRule, Rule
 from advkey.search.goal import gradients
 
@@ -30,7 +31,9 @@ class Aim:
 
 
 def cross_entropy(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
-    """PGD's loss: the one that the networks were trained with."""
+    """PGD's loss: the one that the networks were trained with, or a guard's own."""
+    if isinstance(rule, GuardedRule):
+        return -rule.progress(logits, targets)
     if isinstance(rule, DistanceRule):
         return F.softplus(-logits * rule.signs[:, targets]).sum((0, 2))
     return F.cross_entropy(rule.class_scores(logits), targets, reduction="none")
@@ -39,6 +42,8 @@ def cross_entropy(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
 def rival_lead(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
     """Carlini and Wagner's f: how far the best other class is ahead of the target."""
     scores: Tensor
+    if isinstance(rule, GuardedRule):
+        return -rule.progress(logits, targets)
     if isinstance(rule, DistanceRule):
         codes = (rule.signs[:, None] + 1) / 2
         scores = -(logits.sigmoid()[:, :, None] - codes).norm(dim=3)

@@ -6,11 +6,14 @@ from pathlib import Path
 from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps
 from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError
+from advkey.jobs.placement import Placement
+from advkey.keys import Key
 from advkey.store.artifact import StrPath
-from advkey.store.keyfile import KeyLike
+from advkey.store.keyfile import KeyLike, key_path
+from advkey.store.scratch import Scratch
 from advkey.store.workspace import Request, Result, Workspace
 
-_ALGORITHM = 1
+_ALGORITHM = 2
 
 
 def attack(
@@ -24,9 +27,14 @@ def attack(
     queries: int = FULL_QUERIES,
     members: int | None = None,
     quick: bool = False,
+    oblivious: bool = False,
     seed: int = 0,
     key: KeyLike = None,
     device: str | None = None,
+    slurm: bool = False,
+    partition: str | None = None,
+    time: int | None = None,
+    gpus: int = 0,
     data: StrPath | None = None,
     trust_code: bool = False,
     output: StrPath | None = None,
@@ -35,15 +43,23 @@ def attack(
 ) -> Path:
     """Attack `samples` test images (1,000, or 200 if `quick`), and return the attack's path."""
     workspace = Workspace.at(artifacts)
+    placement = Placement.parse(device, slurm, partition, time, gpus)
     card = ModelCard.open(model, trust_code)
     for name, value in (("samples", samples), ("queries", queries)):
         if value is not None and value < 1:
             raise AdvkeyError(f"--{name} must be at least 1.")
+    if oblivious and not (attack and card.design.guard):
+        raise AdvkeyError(
+            "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
+        )
     steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick)
     samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
-    plan = Plan(steps, not attack, quick, samples, queries)
+    plan = Plan(steps, not attack, quick, samples, queries, oblivious)
     count = card.member_count(members)
-    subkeys = card.subkeys(key)[:count] if plan.needs_victim or key is not None else None
+    if plan.needs_victim or key is not None:
+        card.subkeys(key)  # a wrong key is refused even if the result is cached
+    if slurm:
+        key = _key_file(key) if plan.needs_victim and card.design.has_transform else None
     dataset = workspace.dataset_of(card.artifact, data)
     request = Request(
         "attack",
@@ -53,6 +69,7 @@ def attack(
             "steps": [[s.attack, s.knows, s.budget.norm, s.budget.json_eps] for s in steps],
             "audit": plan.is_audit,
             "quick": quick,
+            "oblivious": oblivious,
             "samples": samples,
             "queries": queries,
             "members": count,
@@ -63,9 +80,22 @@ def attack(
         card.code_digests,
     )
 
+    scratch = Scratch(workspace.root, request.cache_key)
+
     def compute() -> Result:
-        from advkey.stages.attacking import Attacker
+        from advkey.stages.attacking import Assault
 
-        return Attacker(card, dataset, plan, count, subkeys, seed, workspace, device).run()
+        return Assault(card, dataset, plan, count, key, seed, workspace, scratch).run(placement)
 
-    return workspace.produce(request, compute, output, force).path
+    path = workspace.produce(request, compute, output, force).path
+    scratch.clear()
+    return path
+
+
+def _key_file(key: KeyLike) -> Path:
+    if isinstance(key, Key | bytes) or (path := key_path(key)) is None:
+        raise AdvkeyError(
+            "A cluster's jobs are given the key's path, never its bytes. "
+            "Pass --key with a key file that they can read."
+        )
+    return path.resolve()

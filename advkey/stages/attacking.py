@@ -1,179 +1,97 @@
-"""The work behind `attack`: equip an attacker at each level, run the plan, and keep the images."""
+"""The work behind `attack`: run the plan, here or as jobs, and keep the images."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from advkey.attacks import knowledge
 from advkey.attacks.audit import Bench, Rows, run_cascade, run_in_full
-from advkey.attacks.bpda import with_gradients
-from advkey.attacks.checks import self_checks
-from advkey.attacks.plan import Plan
+from advkey.attacks.checks import Finding, self_checks
+from advkey.attacks.plan import OBLIVIOUS_PREFIX, Plan
 from advkey.attacks.sampling import attack_order, describe
-from advkey.attacks.stand_in import learn_stand_ins
 from advkey.console import note
-from advkey.defenses import plain
 from advkey.defenses.card import ModelCard
-from advkey.defenses.design import Design
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.model import Model
-from advkey.devices import choose_device, seeded
-from advkey.errors import AdvkeyError
-from advkey.keys import Key
-from advkey.stages.encode import encode
-from advkey.stages.train import Training
-from advkey.store.artifact import Artifact, file_digest
+from advkey.jobs.job import Job
+from advkey.jobs.placement import Placement
+from advkey.stages.equipping import Attacker
+from advkey.store.artifact import Artifact
+from advkey.store.keyfile import KeyLike
+from advkey.store.scratch import Scratch
 from advkey.store.workspace import Result, Workspace
-from advkey.training.schedules import Schedule
-
-_FEWEST_SURROGATES = 3
-_ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
-_ATTACKERS_KEY = Key.public("the attacker's own key")
 
 
-class Attacker:
-    def __init__(
-        self,
-        card: ModelCard,
-        dataset: Artifact,
-        plan: Plan,
-        members: int,
-        subkeys: list[bytes] | None,
-        seed: int,
-        workspace: Workspace,
-        device: str | None,
-    ) -> None:
-        self.card, self.dataset, self.plan, self.members = card, dataset, plan, members
-        self.seed, self.workspace, self.device = seed, workspace, choose_device(device)
-        self.data = dataset.tensors()
-        self.victim = Model(card, subkeys, self.device) if subkeys and plan.needs_victim else None
-        self._without_key = cache(self._victim_under_own_key)
-        self._lazy = {
-            make.__name__.lstrip("_"): self._once(make)
-            for make in (self._shadow, self._surrogates, self._stand_ins, self._code_shadows)
-        }
-        self._exact = self._once(self._victim_with_gradients)
+@dataclass(frozen=True)
+class Assault:
+    card: ModelCard
+    dataset: Artifact
+    plan: Plan
+    members: int
+    key: KeyLike
+    seed: int
+    workspace: Workspace
+    scratch: Scratch
 
-    def run(self) -> Result:
-        plan = self.plan
-        samples = attack_order(self.data["test.labels"])[: plan.samples]
-        images, labels = self.data["test.images"][samples], self.data["test.labels"][samples]
-        predict = self.victim.predict if self.victim else None
-        bench = Bench(plan, images, labels, self._knowledge, predict, self.seed, self.device)
+    def run(self, placement: Placement) -> Result:
+        plan, (attacker, bench, samples) = self.plan, self._set_up(placement)
         budgets = dict.fromkeys(f"{s.budget.norm} {s.budget.eps:.4g}" for s in plan.steps)
         note(f"Attacking {plan.samples:,} test images at {', '.join(budgets)}.")
+        if placement.is_spread:
+            attacker.train_ahead()
+            jobs = [
+                Job(f"Shard {number + 1}", partial(self._attack_block, number))
+                for number in range(len(bench.blocks))
+            ]
+            # The probe decides which attacks the other blocks meet.
+            for wave in (jobs[:1], jobs[1:]) if plan.cascades else (jobs,):
+                placement.run(wave, self.workspace.folder("jobs"))
 
-        cascades = plan.is_audit and plan.needs_victim
-        results = run_cascade(bench) if cascades else run_in_full(bench)
-        findings = self_checks(bench, results) if cascades else []
+        findings: list[Finding] = []
+        if plan.cascades:
+            results = run_cascade(bench, bench.blocks[1:])
+            findings = self_checks(bench, results)
+        else:
+            results = run_in_full(bench, bench.blocks)
         for found in findings:
             verdict = "passed" if found["passed"] else "FAILED"
             note(f"Self-check '{found['check']}' {verdict}. {found['detail']}")
 
         runs = [
             {
-                "attack": step.attack,
+                "attack": OBLIVIOUS_PREFIX * plan.oblivious + step.attack,
                 "knows": step.knows,
                 "norm": step.budget.norm,
                 "eps": step.budget.json_eps,
                 **describe(samples),
                 "queries": plan.queries_for(step),
-                "probe": samples[bench.probe].tolist() if cascades else None,
+                "probe": samples[bench.probe].tolist() if plan.cascades else None,
                 "partial": plan.is_partial(step),
             }
             for step in plan.steps
         ]
         details = {"runs": runs, "findings": findings}
-        return Result(_columns(results, samples), details, str(self.device))
+        return Result(_columns(results, samples), details, str(bench.device))
 
-    def _knowledge(self, level: str, images: Tensor) -> knowledge.Knowledge:
-        has: dict[str, Any] = {
-            "train_images": self.data["train.images"],
-            "train_labels": self.data["train.labels"],
-            "classes": len(self.card.data.classes),
-            "shadow": self._lazy["shadow"],
-        }
-        if level == "nothing":
-            return knowledge.Knowledge(**has)
-        has["surrogates"] = self._lazy["surrogates"]
-        if level == "scheme":
-            return knowledge.KnowsScheme(**has)
-        victim = self.victim
-        assert victim is not None
-        has["oracle"] = knowledge.Oracle(victim.predict, images, self.plan.queries)
-        if level == "queries":
-            return knowledge.KnowsQueries(**has)
-        opened: Callable[[], Model] = self._without_key if level == "weights" else lambda: victim
-        has |= {"networks": lambda: opened().ensemble, "members": lambda: opened().members}
-        has |= {name: self._lazy[name] for name in ("stand_ins", "code_shadows")}
-        if level == "weights":
-            return knowledge.KnowsWeights(**has)
-        return knowledge.KnowsKey(**has, victim=self._exact)
+    def _attack_block(self, number: int, device: str | None) -> None:
+        _, bench, _ = self._set_up(Placement([device]))
+        if not self.plan.cascades:
+            run_in_full(bench, [bench.blocks[number]])
+        elif number:
+            run_cascade(bench, [bench.blocks[number]])
+        else:
+            self_checks(bench, run_cascade(bench, []))
 
-    def _once(self, make: Callable[[], Ensemble]) -> Callable[[], Ensemble]:
-        """Seeded apart, so that it makes no difference which attack asks first."""
-
-        def seeded_make() -> Ensemble:
-            with seeded(make.__name__, self.seed), torch.enable_grad():
-                return make()
-
-        return cache(seeded_make)
-
-    def _shadow(self) -> Ensemble:
-        design = plain.design(self.card.data.profile, len(self.card.data.classes))
-        return self._train(design, undefended=True)
-
-    def _surrogates(self) -> Ensemble:
-        design = self.card.design
-        count = max(_FEWEST_SURROGATES, len(design.transforms))
-        trained = self._train(replace(design, members=count))
-        smoothed = Ensemble([scorer.smoothed() for scorer in trained.scorers], trained.rule)
-        return with_gradients(smoothed, self.data["train.images"])
-
-    def _code_shadows(self) -> Ensemble:
-        return self._train(
-            replace(self.card.design.twin(), members=self.members), self.card.artifact
+    def _set_up(self, placement: Placement) -> tuple[Attacker, Bench, Tensor]:
+        plan, seed = self.plan, self.seed
+        attacker = Attacker(
+            self.card, self.dataset, plan, self.members, self.key, seed, self.workspace, placement
         )
-
-    def _victim_under_own_key(self) -> Model:
-        subkeys = self.card.design.subkeys(_ATTACKERS_KEY, "guess", "transform")
-        return Model(self.card, subkeys[: self.members], self.device, guessed=True)
-
-    def _stand_ins(self) -> Ensemble:
-        model, data = self._without_key(), self.data
-        return learn_stand_ins(
-            model.ensemble, model.members, data["train.images"], data["train.labels"]
-        )
-
-    def _victim_with_gradients(self) -> Ensemble:
-        assert self.victim is not None
-        return with_gradients(self.victim.ensemble, self.data["train.images"])
-
-    def _train(
-        self, design: Design, codes_of: Artifact | None = None, undefended: bool = False
-    ) -> Ensemble:
-        """Train as the victim was trained, under the attacker's key. Cached like any model."""
-        model = self.card.artifact
-        schedule = Schedule(**self.card.schedule)
-        if self.plan.quick:
-            schedule = replace(schedule, epochs=-(-schedule.epochs // 2))
-        reject_rate = model.settings["reject_rate"]
-        if undefended:
-            schedule, reject_rate = schedule.undefended(), None
-        init = model.input_path("init") if model.settings["init"] else None
-        if init and not (init.is_file() and file_digest(init) == model.settings["init"]):
-            raise AdvkeyError(
-                f"The attacker's models start from the victim's --init weights, and {init} is "
-                "gone or changed. Put it back, or use --knows weights,key."
-            )
-        encoded = encode(self.dataset, design, _ATTACKERS_KEY, self.workspace, codes_of=codes_of)
-        job = Training(encoded, self.dataset, design, schedule, init, reject_rate, _ATTACKERS_SEED)
-        card = ModelCard.open(job.run(self.workspace, str(self.device)).path, trust_code=True)
-        return Model(card, card.subkeys(_ATTACKERS_KEY), self.device).ensemble
+        samples = attack_order(attacker.data["test.labels"])[: plan.samples]
+        images, labels = (attacker.data[f"test.{part}"][samples] for part in ("images", "labels"))
+        predict = attacker.victim.predict if attacker.victim else None
+        knowledge, device = attacker.knowledge_at, attacker.device
+        bench = Bench(plan, images, labels, knowledge, predict, seed, device, self.scratch)
+        return attacker, bench, samples
 
 
 def _columns(results: list[list[Rows]], samples: Tensor) -> dict[str, Tensor]:

@@ -113,7 +113,7 @@ def _draw(
     card = DataCard.of(dataset)
     contents: dict[str, Any] = {}
     for index in range(design.members):
-        codebook = torch.eye(len(card.classes))
+        codebook = torch.eye(len(card.classes), len(card.classes) + design.noise_class)
         if codes_of:
             codebook = codes_of.tensors()[f"codebook.{index}"]
         elif key and design.code:

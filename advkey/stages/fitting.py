@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import count
+from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from advkey.console import note, progress
+from advkey.console import note
 from advkey.defenses.card import DataCard
-from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.design import Spec
+from advkey.defenses.guards import Guard, build_guard, guarded_scorer
 from advkey.defenses.member import Member
-from advkey.defenses.rules import REJECTED, SumRule, build_rule
-from advkey.defenses.scorer import Scorer
 from advkey.devices import choose_device, seeded
+from advkey.jobs.job import Job
 from advkey.networks.network import Blueprint
 from advkey.networks.pretrained import load_pretrained
 from advkey.plugins import is_user_code
+from advkey.stages.calibrating import calibrate
 from advkey.store.artifact import section
 from advkey.store.manifest import digest_of
+from advkey.store.scratch import Scratch
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.loop import fit
 from advkey.training.sharpening import sharpen
@@ -30,79 +34,116 @@ if TYPE_CHECKING:
     from advkey.stages.train import Training
 
 
-def fit_model(
-    job: Training, request: Request, workspace: Workspace, device_name: str | None, force: bool
-) -> Result:
-    """Members are cached one by one under `request`, told apart by what each was given."""
-    device = choose_device(device_name)
-    secrets, data = job.encoded.tensors(), job.dataset.tensors()
-    design, schedule = job.design, job.schedule
-    note(
-        f"Training {design.label}: {design.members} × {schedule.arch}, "
-        f"{schedule.epochs} epochs, on {device}."
-    )
-    members, contents = [], {}
-    for index in range(design.members):
-        spec, codebook = design.transform_of(index), secrets[f"codebook.{index}"]
-        subkey = bytes(secrets[f"subkey.{index}"].tolist()) if design.has_transform else b""
-        given = digest_of([index, spec, subkey.hex(), codebook.tolist(), request.outside])
+@dataclass(frozen=True)
+class Fitting:
+    """Each network is cached on its own under `request`, told apart by what it was given."""
+
+    job: Training
+    request: Request
+    workspace: Workspace
+    device: str | None
+    force: bool
+
+    def model(self) -> Result:
+        design, schedule = self.job.design, self.job.schedule
+        device = choose_device(self.device)
+        note(
+            f"Training {design.label}: {design.members} × {schedule.arch}, "
+            f"{schedule.epochs} epochs, on {device}."
+        )
+        members, guards = zip(*map(self.member, range(design.members)), strict=True)
+        val, contents = section(self._data, "val."), {}
+        for index, (member, guard) in enumerate(zip(members, guards, strict=True)):
+            if schedule.sharpen:
+                sharpen(member, val["images"], val["labels"])
+            contents[f"codebook.{index}"] = member.codebook
+            if is_user_code(schedule.arch) or is_user_code(design.transform_of(index)["name"]):
+                contents[f"canary.{index}"] = member.canary()
+            contents |= member.network.state_dict(prefix=f"network.{index}.")
+            contents |= guard.state_dict(prefix=f"guard.{index}.") if guard else {}
+        scorers = list(map(guarded_scorer, members, guards))
+        codebooks = torch.stack([member.codebook for member in members])
+        details, weights = calibrate(design, self.job.point, scorers, codebooks, val)
+        return Result(contents | weights, {**self.job.dataset.details, **details}, str(device))
+
+    def member(self, index: int) -> tuple[Member, Guard | None]:
+        job, design, schedule = self.job, self.job.design, self.job.schedule
+        spec, subkey, codebook = self._given(index)
+        images, labels = self._data["train.images"], self._data["train.labels"]
+        name = f"Member {index + 1}"
+
+        def fit_member(scratch: Scratch) -> None:
+            if job.init is not None:
+                load_pretrained(member.network.body, job.init)
+            multi_bit = design.code is not None
+            fit(member, images, labels, schedule, multi_bit, name, scratch)
+
+        def fit_guard(scratch: Scratch) -> None:
+            numbers = count(1)
+
+            def train(detector: Member, images: Tensor, labels: Tensor, eps: float) -> None:
+                chosen, label = _balanced(labels), f"Detector {next(numbers)}"
+                plan = schedule.for_detector(eps, int(labels.sum()))
+                fit(detector, images[chosen], labels[chosen], plan, True, label, scratch)
+
+            guard.fit(member, images, labels, train)
+
+        requests = self._requests(index)
         with seeded("member", job.seed, index):
             transform = build_transform(spec, subkey, DataCard.of(job.dataset).shape)
             member = Member(transform, Blueprint(schedule.arch, schedule.decoder), codebook)
-            compute = partial(_fit_member, job, member.to(device), index, data)
-            trained = workspace.produce(replace(request, outside=given), compute, force=force)
-        member.network.load_state_dict(trained.tensors())
-        members.append(member.eval())
-        if schedule.sharpen:
-            sharpen(member, data["val.images"], data["val.labels"])
-        weights = member.network.state_dict()
-        contents[f"codebook.{index}"] = codebook
-        if is_user_code(schedule.arch) or is_user_code(spec["name"]):
-            contents[f"canary.{index}"] = member.canary()
-        contents |= {f"network.{index}.{name}": value for name, value in weights.items()}
+            self._load_or_fit(
+                member.to(choose_device(self.device)).network, requests[0], fit_member
+            )
+        if design.guard is None:
+            return member.eval(), None
+        with seeded("guard", job.seed, index):
+            guard = build_guard(design.guard, member.eval())
+            self._load_or_fit(guard, requests[1], fit_guard)
+        return member, guard.eval()
 
-    details, rule_tensors = _set_rule(job, members, section(data, "val."))
-    return Result(contents | rule_tensors, {**job.dataset.details, **details}, str(device))
+    def jobs(self) -> list[Job]:
+        """One for each member that is not cached."""
+        return [
+            Job(f"Member {index + 1}", partial(_fit_on, replace(self), index))
+            for index in range(self.job.design.members)
+            if self.force or not all(map(self.workspace.cached, self._requests(index)))
+        ]
+
+    def _given(self, index: int) -> tuple[Spec, bytes, Tensor]:
+        secrets, design = self.job.encoded.tensors(), self.job.design
+        subkey = bytes(secrets[f"subkey.{index}"].tolist()) if design.has_transform else b""
+        return design.transform_of(index), subkey, secrets[f"codebook.{index}"]
+
+    def _requests(self, index: int) -> list[Request]:
+        """For the member's network, and for its guard if it has one."""
+        (spec, subkey, codebook), design = self._given(index), self.job.design
+        given = [index, spec, subkey.hex(), codebook.tolist(), design.code, self.request.outside]
+        parts = [given, [given, design.guard]] if design.guard else [given]
+        return [replace(self.request, outside=digest_of(part)) for part in parts]
+
+    def _load_or_fit(
+        self, module: nn.Module, request: Request, fit: Callable[[Scratch], None]
+    ) -> None:
+        scratch = Scratch(self.workspace.root, request.cache_key)
+
+        def compute() -> Result:
+            fit(scratch)
+            return Result(module.state_dict(), device=str(choose_device(self.device)))
+
+        module.load_state_dict(self.workspace.produce(request, compute, force=self.force).tensors())
+        scratch.clear()
+
+    @cached_property
+    def _data(self) -> dict[str, Tensor]:
+        return self.job.dataset.tensors()
 
 
-def _fit_member(job: Training, member: Member, index: int, data: dict[str, Tensor]) -> Result:
-    if job.init is not None:
-        load_pretrained(member.network.body, job.init)
-    images, labels = data["train.images"], data["train.labels"]
-    description = f"Member {index + 1} of {job.design.members}"
-    with progress(description, job.schedule.epochs * len(images)) as advance:
-        fit(member, images, labels, job.schedule, job.design.code is not None, advance)
-    return Result(member.network.state_dict(), device=str(member.codebook.device))
+def _fit_on(fitting: Fitting, index: int, device: str | None) -> None:
+    replace(fitting, device=device).member(index)
 
 
-def _set_rule(
-    job: Training, members: list[Member], val: dict[str, Tensor]
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Fit the rule for the first k members, for every k, so that `--members k` is calibrated."""
-    codebooks = torch.stack([member.codebook for member in members])
-    scorers = [Scorer.of(member) for member in members]
-    logits = Ensemble(scorers, build_rule(job.design.rule, codebooks)).logits(val["images"])
-    labels = val["labels"].to(logits.device)
-    thresholds, tensors = [], {}
-    for count in range(1, len(members) + 1):
-        rule = build_rule(job.design.rule, codebooks[:count])
-        if isinstance(rule, SumRule) and job.design.rule["aggregate"] == "learnt":
-            rule.learn_weights(logits[:count], labels)
-            tensors[f"log_weights.{count}"] = rule.log_weights
-        if job.reject_rate is not None:
-            rule.threshold = rule.calibrate(logits[:count], job.reject_rate)
-        thresholds.append(rule.threshold)
-
-    predictions = rule.decide(logits).prediction
-    correct, rejected = (int((predictions == value).sum()) for value in (labels, REJECTED))
-    wrong = len(labels) - correct - rejected
-    note(
-        f"On {len(labels):,} validation images: {correct / len(labels):.2%} correct, "
-        f"{rejected / len(labels):.2%} rejected, {wrong / len(labels):.2%} wrong."
-    )
-    if job.reject_rate is not None and rejected > job.reject_rate * len(labels) + 1:
-        note(
-            "That is more than --reject-rate asks, but no threshold accepts members that disagree."
-        )
-    counts = {"correct": correct, "rejected": rejected, "wrong": wrong}
-    return {"thresholds": thresholds, "validation": counts}, tensors
+def _balanced(labels: Tensor) -> Tensor:
+    """Indices of every image, with those of label 1 repeated until they are about half."""
+    ones, zeros = (labels == 1).nonzero()[:, 0], (labels == 0).nonzero()[:, 0]
+    return torch.cat([ones.repeat(max(1, len(zeros) // max(1, len(ones)))), zeros])

@@ -4,16 +4,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from advkey.defenses.card import DataCard
+from advkey.defenses.card import DataCard, ModelCard
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError, require_known
+from advkey.jobs.placement import Placement
 from advkey.plugins import require_trust, source_digests
 from advkey.search.budget import Budget
 from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.schedules import Schedule, choose_schedule
 
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 def train(
@@ -22,14 +23,23 @@ def train(
     arch: str | None = None,
     schedule: str = "fast",
     epochs: int | None = None,
+    steps: int | None = None,
     init: StrPath | None = None,
     adversarial: str | float | None = None,
     reject_rate: float | None = None,
+    accuracy: float | None = None,
+    match: StrPath | None = None,
+    match_members: int | None = None,
     tau: float | None = None,
     ties: str | None = None,
     aggregate: str | None = None,
+    rule: str | None = None,
     seed: int = 0,
     device: str | None = None,
+    slurm: bool = False,
+    partition: str | None = None,
+    time: int | None = None,
+    gpus: int = 0,
     data: StrPath | None = None,
     trust_code: bool = False,
     output: StrPath | None = None,
@@ -38,28 +48,55 @@ def train(
 ) -> Path:
     """Train a model on encoded data, and return its path. No key is needed."""
     workspace = Workspace.at(artifacts)
+    placement = Placement.parse(device, slurm, partition, time, gpus)
     source = Artifact.open(encoded, "encoded")
     design = Design(**source.settings["design"])
     require_trust(design.transform_names, trust_code)
-    if reject_rate is not None and not 0 <= reject_rate < 1:
-        raise AdvkeyError("--reject-rate is a fraction from 0 to below 1, such as 0.02.")
+    if steps is not None and steps < 1:
+        raise AdvkeyError("--steps must be at least 1.")
+    if sum(given is not None for given in (reject_rate, accuracy, match)) > 1:
+        raise AdvkeyError("Give one of --reject-rate, --accuracy and --match.")
+    if match is not None:
+        accuracy = _accuracy_of(match, match_members, source)
+    elif match_members is not None:
+        raise AdvkeyError("--match-members needs --match.")
+    if accuracy is None and reject_rate is None:
+        reject_rate = design.reject_rate
     card = DataCard.of(source)
     images = card.counts["train"]
     chosen = choose_schedule(
         schedule, design, card.profile, card.shape, images, arch, epochs, init is not None
     )
-    if adversarial is not None:
-        chosen = replace(chosen, adversarial_eps=min(Budget.parse("linf", adversarial).eps, 1.0))
+    if design.noise_class:
+        if adversarial is not None:
+            raise AdvkeyError(f"--adversarial does not apply to --defense {design.defense}.")
+        chosen = replace(chosen, objective="noise-class")
+    elif adversarial := design.adversarial_eps if adversarial is None else adversarial:
+        chosen = chosen.hardened(min(Budget.parse("linf", adversarial).eps, 1.0))
     job = Training(
         source,
         workspace.dataset_of(source, data),
-        _with_rule_options(design, tau=tau, ties=ties, aggregate=aggregate),
-        chosen,
+        _with_rule_options(design, tau=tau, ties=ties, aggregate=aggregate, rule=rule),
+        replace(chosen, steps=steps),
         None if init is None else Path(init),
-        reject_rate,
+        OperatingPoint(reject_rate, accuracy),
         seed,
     )
-    return job.run(workspace, device, output, force).path
+    return job.run(workspace, placement, output, force).path
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """Where to put the threshold. With neither figure, the rule keeps its own."""
+
+    reject_rate: float | None = None
+    accuracy: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.reject_rate or 0) < 1:
+            raise AdvkeyError("--reject-rate is a fraction from 0 to below 1, such as 0.02.")
+        if not 0 <= (self.accuracy or 0) <= 1:
+            raise AdvkeyError("--accuracy is a fraction from 0 to 1, such as 0.98.")
 
 
 @dataclass(frozen=True)
@@ -69,13 +106,13 @@ class Training:
     design: Design
     schedule: Schedule
     init: Path | None
-    reject_rate: float | None
+    point: OperatingPoint
     seed: int
 
     def run(
         self,
         workspace: Workspace,
-        device: str | None,
+        placement: Placement,
         output: StrPath | None = None,
         force: bool = False,
     ) -> Artifact:
@@ -89,7 +126,7 @@ class Training:
                 **member_settings,
                 "design": asdict(self.design),
                 "context": self.encoded.settings["context"],
-                "reject_rate": self.reject_rate,
+                **asdict(self.point),
             },
             [self.encoded, self.dataset],
             self.seed,
@@ -99,12 +136,36 @@ class Training:
         )
 
         def compute() -> Result:
-            from advkey.stages.fitting import fit_model
+            from advkey.stages.fitting import Fitting
 
-            each = replace(request, kind="member", settings=member_settings, inputs=[self.dataset])
-            return fit_model(self, each, workspace, device, force)
+            # Not the defense's name or key: any model that needs the same network shares it.
+            each = replace(
+                request,
+                kind="member",
+                name=DataCard.of(self.dataset).name,
+                settings=member_settings,
+                inputs=[self.dataset],
+                key_fingerprint=None,
+            )
+            fitting = Fitting(self, each, workspace, placement.home, force)
+            if placement.is_spread:
+                placement.run(fitting.jobs(), workspace.folder("jobs"))
+                fitting = replace(fitting, force=False)
+            return fitting.model()
 
         return workspace.produce(request, compute, output, force)
+
+
+def _accuracy_of(model: StrPath, members: int | None, encoded: Artifact) -> float:
+    card = ModelCard.open(model, trust_code=True)  # only its manifest is read
+    if card.artifact.input_digest("dataset") != encoded.input_digest("dataset"):
+        raise AdvkeyError(f"--match needs a model of the same dataset, and {model} is not.")
+    count, details = card.member_count(members), card.artifact.details
+    if count == card.design.members:
+        return float(details["validation"]["correct"] / card.data.counts["val"])
+    if "accuracies" not in details:
+        raise AdvkeyError(f"{model} has no figure for {count} members. Train it again.")
+    return float(details["accuracies"][count - 1])
 
 
 def _with_rule_options(design: Design, **given: Any) -> Design:
@@ -113,6 +174,7 @@ def _with_rule_options(design: Design, **given: Any) -> Design:
         raise AdvkeyError(f"--{name} does not apply to the rule of --defense {design.defense}.")
     require_known("--ties", options.get("ties", "reject"), ["reject", "first"])
     require_known("--aggregate", options.get("aggregate", "sum"), ["sum", "learnt"])
+    require_known("--rule", options.get("rule", "integrated"), ["integrated", "generative"])
     if "tau" in options:
         options["tau"] = float(options["tau"])
         if not 0 <= options["tau"] < float("inf"):

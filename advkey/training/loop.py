@@ -1,26 +1,26 @@
 """The training loop for one member."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+import sys
 
 import torch
 from torch import Tensor
-from torch.optim.lr_scheduler import LambdaLR
 
+from advkey.console import progress
 from advkey.defenses.member import Member
 from advkey.devices import has_fast_bfloat16
 from advkey.errors import AdvkeyError
 from advkey.networks.fast import Whitening
 from advkey.networks.network import Decoder
+from advkey.store.scratch import Scratch
 from advkey.training.augmentation import AUGMENTATIONS
-from advkey.training.objectives import label_loss, worst_case
+from advkey.training.checkpoint import Checkpoint
+from advkey.training.objectives import OBJECTIVES, Lesson
 from advkey.training.optimisers import build_optimisers
 from advkey.training.schedules import Schedule
 from advkey.transforms.base import has_faithful_gradient
 
 _WARM_UP_STEPS = 20
-_RAMP_SHARE = 0.3  # of the run over which ε grows, since the full ε from the start can stall
 
 
 def fit(
@@ -29,9 +29,10 @@ def fit(
     labels: Tensor,
     schedule: Schedule,
     multi_bit: bool,
-    advance: Callable[[int], None],
+    name: str,
+    scratch: Scratch,
 ) -> None:
-    """Train `member` on its own device, calling `advance` with the size of each batch."""
+    """Train `member` on its own device, going on from whatever `scratch` holds of this run."""
     device = member.codebook.device
     if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] // 4:
         images = images.to(device)
@@ -50,47 +51,46 @@ def fit(
     in_bfloat16 = schedule.bfloat16 and has_fast_bfloat16(device)
     dtype = torch.bfloat16 if in_bfloat16 else torch.float32
     optimisers = build_optimisers(member.network, schedule, dtype)
-    decay = partial(_rate_factor, schedule, steps_an_epoch)
-    schedulers = [LambdaLR(optimiser, decay) for optimiser in optimisers]
-    augment = AUGMENTATIONS[schedule.augmentation]
-    codebook = member.codebook if multi_bit else None
+    total_steps = min(schedule.epochs * steps_an_epoch, schedule.steps or sys.maxsize)
+    augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
+    lesson = Lesson(member, schedule, member.codebook if multi_bit else None, in_bfloat16)
+    groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
 
-    for epoch in range(schedule.epochs):
-        total = torch.zeros((), device=device)
-        order = torch.randperm(len(images), device=images.device)
-        for step, batch in enumerate(order.tensor_split(steps_an_epoch), epoch * steps_an_epoch):
-            inputs, wanted = (
-                augment(images.index_select(0, batch).to(device)),
-                labels[batch].to(device),
-            )
-            if schedule.adversarial_eps:
-                ramp = min(1, (step + 1) / (_RAMP_SHARE * schedule.epochs * steps_an_epoch))
-                inputs = worst_case(
-                    member, inputs, wanted, ramp * schedule.adversarial_eps, multi_bit
+    def take(step: int, batch: Tensor) -> Tensor:
+        inputs = augment(images.index_select(0, batch).to(device))
+        loss = objective(lesson, inputs, labels[batch].to(device), (step + 1) / total_steps)
+        member.zero_grad()
+        loss.backward()
+        for group, rate in groups:
+            group["lr"] = rate * _rate_factor(schedule, steps_an_epoch, total_steps, step)
+        for optimiser in optimisers:
+            optimiser.step()
+        return loss.detach()
+
+    checkpoint = Checkpoint(scratch, name, member.network, optimisers)
+    with progress(name, total_steps) as advance:
+        advance(taken := checkpoint.restore())
+        for first in range(taken, total_steps, steps_an_epoch):
+            total = torch.zeros((), device=device)
+            batches = torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch)
+            for step, batch in enumerate(batches[: total_steps - first], first):
+                total += take(step, batch)
+                advance(1)
+            if not all(value.isfinite().all() for value in [total, *member.network.parameters()]):
+                scratch.clear()
+                raise AdvkeyError(
+                    f"Training diverged in epoch {first // steps_an_epoch + 1}, and nothing was "
+                    "saved. Try another --seed, --arch or --schedule."
                 )
-            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                logits = member(inputs, schedule.noise)
-            loss = label_loss(logits.float(), wanted, codebook, schedule.smoothing)
-            member.zero_grad()
-            loss.backward()
-            for optimiser, scheduler in zip(optimisers, schedulers, strict=True):
-                optimiser.step()
-                scheduler.step()
-            total += loss.detach()
-            advance(len(batch))
-        if not all(value.isfinite().all() for value in [total, *member.network.parameters()]):
-            raise AdvkeyError(
-                f"Training diverged in epoch {epoch + 1}, and nothing was saved. "
-                "Try another --seed, --arch or --schedule."
-            )
+            checkpoint.save(steps=step + 1)
     member.eval()
 
 
-def _rate_factor(schedule: Schedule, steps_an_epoch: int, step: int) -> float:
+def _rate_factor(schedule: Schedule, steps_an_epoch: int, total_steps: int, step: int) -> float:
     if schedule.decay == "halving":
         return math.pow(0.5, step // (100 * steps_an_epoch))
     if schedule.decay == "linear":
-        return min((step + 1) / _WARM_UP_STEPS, 1 - step / (schedule.epochs * steps_an_epoch))
+        return min((step + 1) / _WARM_UP_STEPS, 1 - step / total_steps)
     return 1.0
 
 

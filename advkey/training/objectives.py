@@ -1,17 +1,49 @@
 """What training minimises."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from advkey.defenses.member import Member
-from advkey.defenses.rules import DistanceRule, Rule, SumRule
+from advkey.defenses.rules import code_log_likelihoods
 from advkey.defenses.scorer import Scorer
-from advkey.search.aim import Aim, cross_entropy
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
-from advkey.search.pgd import pgd
+from advkey.search.ascent import ascend
+from advkey.training.schedules import Schedule
 
-_INNER_STEPS = 5
+_RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A member, and how it is taught. An objective maps this and a batch to a loss."""
+
+    member: Member
+    schedule: Schedule
+    codebook: Tensor | None  # None for one-hot labels
+    in_bfloat16: bool
+
+    def logits(self, images: Tensor) -> Tensor:
+        with self._precision():
+            logits: Tensor = self.member(images, self.schedule.noise)
+        return logits.float()
+
+    def attacked(self, images: Tensor, score: Callable[[Tensor], Tensor], done: float) -> Tensor:
+        """Byte images within ε whose logits `score` highly, when a share `done` is trained."""
+        schedule, scorer = self.schedule, Scorer.of(self.member)
+        eps = schedule.adversarial_eps * min(1.0, done / _RAMP_SHARE)
+
+        def height(inputs: Tensor) -> Tensor:
+            return score(scorer.relaxed(inputs).float())
+
+        with self._precision():
+            return ascend(height, images, eps, schedule.inner_steps, schedule.inner_stride)
+
+    def _precision(self) -> torch.autocast:
+        device = self.member.codebook.device.type
+        return torch.autocast(device, torch.bfloat16, enabled=self.in_bfloat16)
 
 
 def label_loss(logits: Tensor, labels: Tensor, codebook: Tensor | None, smoothing: float) -> Tensor:
@@ -22,14 +54,47 @@ def label_loss(logits: Tensor, labels: Tensor, codebook: Tensor | None, smoothin
     return F.binary_cross_entropy_with_logits(logits, bits, reduction="sum") / len(labels)
 
 
-def worst_case(
-    member: Member, images: Tensor, labels: Tensor, eps: float, multi_bit: bool
-) -> Tensor:
-    """Adversarial training's inner step (Madry et al., 2018): raise the loss within L∞ `eps`."""
-    codebooks, scorer = member.codebook[None], Scorer.of(member)
-    rule: Rule = (
-        DistanceRule(codebooks, 0, "reject") if multi_bit else SumRule(codebooks[..., 0] * 0)
-    )
-    away = Aim(lambda inputs: scorer.relaxed(inputs)[None], rule, images, labels)
-    ball = ball_for(Budget("linf", round(eps * 255) / 255), images.shape[1:])
-    return pgd(away, ball, _INNER_STEPS, lambda *arguments: -cross_entropy(*arguments))
+def label(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    return label_loss(lesson.logits(images), labels, lesson.codebook, lesson.schedule.smoothing)
+
+
+def noise_class(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    """Add a class's worth of uniform noise, labelled as the last output."""
+    classes = len(lesson.member.codebook)
+    noise = torch.randint_like(images[: -(-len(images) // classes)], 256)
+    labels = torch.cat([labels, labels.new_full((len(noise),), classes)])
+    return label(lesson, torch.cat([images, noise]), labels, done)
+
+
+def detector(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    """GAT's: images of label 1 stay clean, and the others are pushed towards them."""
+    others = labels == 0
+    images = images.clone()
+    images[others] = lesson.attacked(images[others], lambda logits: logits[:, 0], done)
+    return label(lesson, images, labels, done)
+
+
+def right_or_rejected(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    """Be right on clean images, and on attacked ones be anything but wrong.
+
+    A pattern of bits that is no class's code is a rejection. One-hot labels have no such pattern,
+    so for them this is ordinary adversarial training.
+    """
+
+    def log_wrong(logits: Tensor) -> Tensor:
+        codes = lesson.codebook
+        each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
+        return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+
+    both = torch.cat([images, lesson.attacked(images, log_wrong, done)])
+    clean, attacked = lesson.logits(both).chunk(2)
+    not_wrong = (-log_wrong(attacked).clamp(max=-1e-5).expm1()).log().mean()
+    return label_loss(clean, labels, lesson.codebook, 0.0) - 6 * not_wrong
+
+
+OBJECTIVES = {
+    "label": label,
+    "noise-class": noise_class,
+    "detector": detector,
+    "right-or-rejected": right_or_rejected,
+}

@@ -12,6 +12,7 @@ SCHEDULES = ("fast", "paper")
 _DECODERS = {"fast-small": "learnt", "fast-residual": "fitted"}
 _FINE_TUNING_EPOCHS = 2
 _LONG_RUN = 24
+_DETECTOR_BATCH = 100
 _FEWEST_STEPS = 400  # small data sets get more epochs
 
 
@@ -30,10 +31,36 @@ class Schedule:
     bfloat16: bool = False
     adversarial_eps: float = 0.0  # train on the worst images within this L∞ distance
     sharpen: bool = False  # scale multi-bit outputs up, as far as the validation split allows
+    objective: str = "label"  # a name in objectives.OBJECTIVES
+    inner_steps: int = 0  # of the attack within `adversarial_eps`
+    inner_stride: float | None = None  # on the 0–1 scale; None for long steps that shrink
+    steps: int | None = None  # end the run after this many, if that is sooner
+
+    def hardened(self, eps: float) -> "Schedule":
+        return replace(
+            self, objective="right-or-rejected", adversarial_eps=eps, inner_steps=3, smoothing=0.0
+        )
+
+    def for_detector(self, eps: float, positives: int) -> "Schedule":
+        """For one of GAT's detectors. Its epoch is its own class, and as many other images."""
+        steps = max(1, self.epochs * 2 * positives // self.batch_size)
+        steps = min(steps, self.steps or steps)
+        detector = replace(self, objective="detector", adversarial_eps=eps, steps=steps)
+        if self.decay == "linear":
+            batch_size = min(self.batch_size, _DETECTOR_BATCH)
+            if self.steps is None:
+                steps = steps * self.batch_size // batch_size
+            return replace(
+                detector, batch_size=batch_size, steps=steps, inner_steps=7, smoothing=0.0
+            )
+        inner_steps, stride = (100, 0.01) if eps >= 0.05 else (40, 0.5 / 255)  # its paper's
+        return replace(detector, inner_steps=inner_steps, inner_stride=stride)
 
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
-        return replace(self, noise=0.0, adversarial_eps=0.0, sharpen=False)
+        return replace(
+            self, noise=0.0, sharpen=False, objective="label", adversarial_eps=0.0, inner_steps=0
+        )
 
 
 def choose_schedule(

@@ -1,0 +1,87 @@
+"""Jobs on a cluster: one Slurm job array, through submitit."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from advkey.console import note
+from advkey.errors import AdvkeyError
+from advkey.jobs.job import Failure, Job
+
+_MINUTES = 240
+_LONGEST_PAUSE = 30.0
+
+
+@dataclass(frozen=True)
+class Slurm:
+    partition: str | None
+    minutes: int | None
+    gpus: int
+
+    def __post_init__(self) -> None:
+        if self.gpus < 0 or (self.minutes is not None and self.minutes < 1):
+            raise AdvkeyError("--time is at least 1 minute, and --gpus at least 0.")
+        if self.partition is not None and not self.partition.isprintable():
+            raise AdvkeyError("--partition is not the name of a partition.")
+
+    def run(self, jobs: Sequence[Job], device: str | None, logs: Path) -> list[Failure | None]:
+        submitted = self._submit(jobs, device, logs)
+        array = submitted[0].job_id.partition("_")[0]
+        note(f"Waiting for {len(jobs)} jobs in Slurm's array {array}.")
+        try:
+            pause = 0.5
+            while _is_queued(array):
+                time.sleep(pause := min(1.2 * pause, _LONGEST_PAUSE))
+        except KeyboardInterrupt:
+            subprocess.run(["scancel", array], check=False)
+            raise
+        return [_outcome(job) for job in submitted]
+
+    def _submit(self, jobs: Sequence[Job], device: str | None, logs: Path) -> list[Any]:
+        from unittest.mock import patch
+
+        try:
+            import submitit
+        except ImportError:
+            raise AdvkeyError("--slurm needs submitit: pip install 'advkey[slurm]'.") from None
+        if not (shutil.which("sbatch") and shutil.which("srun")):
+            raise AdvkeyError("--slurm needs Slurm's sbatch and srun on PATH.")
+        executor = submitit.SlurmExecutor(logs / "%j")
+        executor.update_parameters(
+            job_name="advkey",
+            time=self.minutes or _MINUTES,
+            partition=self.partition,
+            gres=f"gpu:{self.gpus}" if self.gpus else None,
+            signal_delay_s=10,
+        )
+        # Slurm would keep a copy of the environment in its own files.
+        with patch.dict(os.environ):
+            os.environ.pop("ADVKEY_KEY_HEX", None)
+            try:
+                return list(executor.map_array(Job.__call__, jobs, [device] * len(jobs)))
+            except submitit.core.utils.FailedJobError as error:
+                raise AdvkeyError(f"Slurm refused the jobs: {str(error).strip()}") from None
+
+
+def _is_queued(array: str) -> bool:
+    """From the queue itself: submitit asks `sacct`, which needs an accounting database."""
+    queue = subprocess.run(["squeue", "--me", "-ho", "%F"], capture_output=True, text=True)
+    return bool(queue.returncode) or array in queue.stdout.split()
+
+
+def _outcome(job: Any) -> Failure | None:
+    from submitit.core.utils import UncompletedJobError
+
+    died = Failure(f"it died or ran out of time; see {job.paths.stderr}.")
+    if not job.paths.result_pickle.exists():
+        return died
+    try:
+        failure: Failure | None = job.result()
+    except UncompletedJobError:
+        return died
+    return failure

@@ -1,0 +1,56 @@
+"""The end of `train`: setting the rule on the validation split."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from advkey.console import note
+from advkey.defenses.design import Design
+from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.rules import REJECTED, SumRule, build_rule
+from advkey.defenses.scorer import Scorer
+
+if TYPE_CHECKING:
+    from advkey.stages.train import OperatingPoint
+
+
+def calibrate(
+    design: Design,
+    point: OperatingPoint,
+    scorers: Sequence[Scorer],
+    codebooks: Tensor,
+    val: dict[str, Tensor],
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Fit the rule for the first k members, for every k, so that `--members k` is calibrated."""
+    every = Ensemble(scorers, build_rule(design.rule, codebooks)).logits(val["images"])
+    labels = val["labels"].to(every.device)
+    thresholds, accuracies, tensors = [], [], {}
+    for count in range(1, len(scorers) + 1):
+        rule, logits = build_rule(design.rule, codebooks[:count]), every[:count]
+        if isinstance(rule, SumRule) and design.rule["aggregate"] == "learnt":
+            rule.learn_weights(logits, labels)
+            tensors[f"log_weights.{count}"] = rule.log_weights
+        if point.accuracy is not None:
+            rule.threshold = rule.match(logits, labels, point.accuracy)
+        elif point.reject_rate is not None:
+            rule.threshold = rule.calibrate(logits, point.reject_rate)
+        else:
+            rule.threshold = rule.default_threshold(logits, labels)
+        predictions = rule.decide(logits).prediction
+        thresholds.append(rule.threshold)
+        accuracies.append(int((predictions == labels).sum()) / len(labels))
+
+    correct, rejected = (int((predictions == value).sum()) for value in (labels, REJECTED))
+    counts = {"correct": correct, "rejected": rejected, "wrong": len(labels) - correct - rejected}
+    shares = ", ".join(f"{count / len(labels):.2%} {name}" for name, count in counts.items())
+    note(f"On {len(labels):,} validation images: {shares}.")
+    if point.reject_rate is not None and rejected > point.reject_rate * len(labels) + 1:
+        note(
+            "That is more than --reject-rate asks, but no threshold accepts members that disagree."
+        )
+    if point.accuracy is not None and correct < point.accuracy * len(labels) - 1:
+        note(f"No threshold reaches the {point.accuracy:.2%} asked for. Try more --epochs.")
+    return {"thresholds": thresholds, "accuracies": accuracies, "validation": counts}, tensors
