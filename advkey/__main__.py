@@ -1,5 +1,6 @@
 """The program: it takes charge of Ctrl-C before it imports anything slow."""
 
+import io
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ _SHOW_CURSOR = b"\x1b[?25h\n"  # a progress bar hides it
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # not in a background job
         signal.signal(signal.SIGINT, _unwind)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has × or ε
     try:
         from advkey import cli
 

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import KnowsQueries, Oracle
+from advkey.attacks.neighbours import count_within, nearest_training_images
 from advkey.attacks.task import Attempts, Task
 from advkey.search.balls import TOLERANCE, per_image
 
@@ -90,7 +92,7 @@ def besiege(knows: KnowsQueries, task: Task, search: Search) -> Attempts:
     """Each image's closest win, or the image itself if it has none, brought within the budget."""
     images = task.images.clone()
     everyone = torch.arange(len(images), device=images.device)
-    for owners in everyone.split(_count_within(_GROUP_VALUES, images)):
+    for owners in everyone.split(count_within(_GROUP_VALUES, images)):
         siege = Siege(knows.oracle, task, owners)
         siege.attempt(siege.rows, siege.clean)
         starts = _find_starts(knows, siege)
@@ -118,30 +120,11 @@ def _find_starts(knows: KnowsQueries, siege: Siege) -> Tensor:
             starts[rows[closer]] = candidates[closer]
             found[rows] += 1
 
-    for neighbours in _nearest_of_other_classes(knows, siege).T:
+    others = F.one_hot(siege.labels, knows.classes) == 0
+    nearest = nearest_training_images(knows, siege.clean, others, _STARTS_TRIED, _POOL_VALUES)
+    for neighbours in nearest.T:
         rows = siege.rows[found < _STARTS_COMPARED]
         consider(rows, knows.train_images[neighbours[rows].cpu()].to(starts.device))
     rows = siege.rows[found < _STARTS_COMPARED]
     consider(rows, torch.full_like(starts[rows], 255))  # the far end of RayS's own first ray
     return starts
-
-
-def _nearest_of_other_classes(knows: KnowsQueries, siege: Siege) -> Tensor:
-    """Indices of training images for each row, nearest in L2 first, its own class last."""
-    clean = siege.clean.flatten(1).float()
-    pool = torch.randperm(len(knows.train_images))[: _count_within(_POOL_VALUES, siege.clean)]
-    gaps = clean.new_empty(len(clean), 0)
-    nearest = gaps.long()
-    for chunk in pool.split(_count_within(_GROUP_VALUES, siege.clean)):
-        others = knows.train_images[chunk].to(clean.device).flatten(1).float()
-        same_class = siege.labels[:, None] == knows.train_labels[chunk].to(clean.device)
-        gaps = torch.cat([gaps, torch.cdist(clean, others).masked_fill_(same_class, math.inf)], 1)
-        nearest = torch.cat([nearest, chunk.to(clean.device).expand(len(clean), -1)], 1)
-        gaps, order = gaps.topk(min(_STARTS_TRIED, gaps.shape[1]), largest=False)
-        nearest = nearest.gather(1, order)
-    return nearest
-
-
-def _count_within(values: int, images: Tensor) -> int:
-    """How many such images hold that many values. Tiny ones still cost a row of distances each."""
-    return max(1, values // max(2048, math.prod(images.shape[1:])))

@@ -24,6 +24,8 @@ class Entry:
 ATTACKS = {
     "apgd": Entry("targeted:apgd_attack", LEVELS, NORMS, "key"),
     "byte-search": Entry("targeted:byte_attack", LEVELS, NORMS, "key"),
+    "creep": Entry("targeted:creep_attack", LEVELS, ("linf", "l2"), "key"),
+    "lure": Entry("targeted:lure_attack", LEVELS, ("linf", "l2"), "key"),
     "momentum": Entry("targeted:momentum_attack", LEVELS[:-1], ("linf", "l2"), "scheme"),
     "hopskipjump": Entry("hopskipjump:attack", ("queries",), ("l2", "linf"), minimum_norm=True),
     "rays": Entry("rays:attack", ("queries",), ("linf",), minimum_norm=True),

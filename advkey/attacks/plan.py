@@ -20,7 +20,7 @@ _SUITE = {
     "scheme": ("momentum", "byte-search"),
     "queries": ("momentum", "byte-search", "rays", "hopskipjump"),
     "weights": ("apgd", "momentum", "byte-search"),
-    "key": ("byte-search", "apgd", "square"),
+    "key": ("byte-search", "apgd", "creep", "lure", "square"),
 }
 _COSTLY = ("rays", "hopskipjump", "square")  # thousands of passes an image
 
@@ -95,6 +95,13 @@ def choose_steps(
         for name in names
         if norm in entry_for(name).norms and not (quick and name in _COSTLY)
     ]
+
+
+def without_a_key(steps: list[Step]) -> list[Step]:
+    """With no key to lack, `key` is `weights` too, and its exact attacks stand for both."""
+    if any(step.knows == "key" for step in steps):
+        return [step for step in steps if step.knows != "weights"]
+    return steps
 
 
 def _named(

@@ -1,18 +1,21 @@
-"""Our two searches as attacks: aim at one wrong class after another, on the level's proxy."""
+"""Our searches as attacks: aim at one wrong class after another, on the level's proxy."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import Knowledge, KnowsKey, KnowsQueries, Oracle
+from advkey.attacks.neighbours import nearest_training_images
 from advkey.attacks.task import Attempts, Task
 from advkey.defenses.ensemble import Ensemble
 from advkey.search.apgd import apgd
 from advkey.search.balls import Ball
 from advkey.search.byte_search import byte_search
+from advkey.search.creep import creep
 from advkey.search.goal import Goal, Record
 from advkey.search.momentum import momentum
 
@@ -30,7 +33,9 @@ _ONE_SUBMISSION = [Round(3, 30)]
 _TRIED_ONE_BY_ONE = [Round(9, 30)]
 _EXACT_APGD = [Round(9, 20), Round(3, 100), Round(1, 100), Round(1, 100)]
 _EXACT_BYTES = [Round(9, 30), Round(1, 100)]
+_EXACT_CREEP = [Round(3, 30), Round(1, 100)]
 _QUICK = [Round(2, 20)]
+_LURE_POOL_VALUES = 2**24
 
 
 def apgd_attack(knows: Knowledge, task: Task) -> Attempts:
@@ -39,6 +44,21 @@ def apgd_attack(knows: Knowledge, task: Task) -> Attempts:
 
 def momentum_attack(knows: Knowledge, task: Task) -> Attempts:
     return _attack(knows, task, momentum, _TRIED_ONE_BY_ONE)
+
+
+def creep_attack(knows: Knowledge, task: Task) -> Attempts:
+    return _attack(knows, task, creep, _EXACT_CREEP)
+
+
+def lure_attack(knows: Knowledge, task: Task) -> Attempts:
+    """Creep from as near as the budget allows to a real image of the target class."""
+
+    def search(goal: Goal, ball: Ball, steps: int) -> Record:
+        wanted = F.one_hot(goal.targets, knows.classes).bool()
+        nearest = nearest_training_images(knows, goal.clean, wanted, 1, _LURE_POOL_VALUES)
+        return creep(goal, ball, steps, knows.train_images[nearest[:, 0].cpu()].to(wanted.device))
+
+    return _attack(knows, task, search, _EXACT_CREEP)
 
 
 def byte_attack(knows: Knowledge, task: Task) -> Attempts:

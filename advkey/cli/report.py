@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,15 @@ import typer
 import advkey
 from advkey.cli.documents import write_document
 from advkey.cli.options import flag, option
+from advkey.errors import AdvkeyError
+
+# How each format of a report begins, or of a built-in recipe's table.
+_OPENING = re.compile(
+    rb"(### |\\begin\{table\}.*\n.*\n\\caption\{)?(Worst-case error: |.*, (small|paper) scale\}?\n)"
+    rb"|model,dataset,defense,unkeyed,|recipe,scale,dataset,"
+    rb'|\[\n  \{\n    "(model": .*\n    "dataset": .*\n    "defense|recipe": .*\n    "scale)"'
+    rb"|\s*<!DOCTYPE html>(\n.*){,8}\n<title>advkey report</title>"
+)
 
 
 def report(
@@ -17,6 +27,9 @@ def report(
     by: Annotated[str | None, option("class: add each class's figures.")] = None,
     brief: Annotated[bool, flag("--brief", "Only the leading table.")] = False,
     no_gallery: Annotated[bool, flag("--no-gallery", "Put no images in the page.")] = False,
+    recipe: Annotated[
+        str | None, option("Make this recipe's table from the files that `run --keep` wrote.")
+    ] = None,
     output: Annotated[Path | None, option("Write to this file.", "-o", "--output")] = None,
     force: Annotated[bool, flag("--force", "Let --output replace an earlier report.")] = False,
 ) -> None:
@@ -27,14 +40,21 @@ def report(
       advkey report "$result" --format markdown
     """
     layout = {} if output else terminal()
-    text = advkey.report(
-        *evaluations, format=format, by=by, brief=brief, gallery=not no_gallery, **layout
-    )
+    if recipe is None:
+        text = advkey.report(
+            *evaluations, format=format, by=by, brief=brief, gallery=not no_gallery, **layout
+        )
+    elif by or brief:
+        raise AdvkeyError("A recipe lays out its own table, so --by and --brief do not apply.")
+    else:
+        from advkey.recipes.tables import report_recipe
+
+        text = report_recipe(recipe, *evaluations, format=format, **layout)
     if output is None:
         print(text, end="")
     else:
-        # Every artifact has a zero byte, and no report does.
-        write_document(output, text.encode(), "report", lambda old: b"\0" not in old, force)
+        content = text.encode(errors="backslashreplace")
+        write_document(output, content, "report", lambda old: bool(_OPENING.match(old)), force)
 
 
 def terminal() -> dict[str, Any]:

@@ -20,6 +20,7 @@ class Profile:
     paper_epochs: int
     fast_epochs: tuple[int, int]
     """For one-hot labels, and for multi-bit ones, which must be confident as well as right."""
+    hardened_epochs: int
 
 
 # Zhu et al., section V and Table II. They give no L0 budget, so those are ours.
@@ -34,6 +35,7 @@ _MNIST = Profile(
     paper_network="lenet",
     paper_epochs=150,
     fast_epochs=(12, 16),
+    hardened_epochs=10,
 )
 _CIFAR10 = replace(
     _MNIST,

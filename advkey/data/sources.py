@@ -54,7 +54,7 @@ def locate(source: str, data_dir: Path | None) -> Source:
     if source == SAMPLE:
         return _at(Path(__file__).with_name("sample"), SAMPLE)
     if source in CATALOG:
-        return _named(source, _absolute(data_dir or _default_data_dir()))
+        return _named(source, _absolute(data_dir or default_data_dir()))
     path = _absolute(Path(source))
     with reading(path):
         if source and path.exists():
@@ -81,15 +81,15 @@ def _at(path: Path, name: str) -> Source:
 
 def _named(name: str, data_dir: Path) -> Source:
     with reading(data_dir):
-        if found := _kept_copy(name, data_dir):
+        if found := kept_copy(name, data_dir):
             return found
     download(name, data_dir / name)
-    if found := _kept_copy(name, data_dir):
+    if found := kept_copy(name, data_dir):
         return found
     raise AdvkeyError(f"{data_dir / name / UNPACKED} is incomplete. Delete it and try again.")
 
 
-def _kept_copy(name: str, data_dir: Path) -> Source | None:
+def kept_copy(name: str, data_dir: Path) -> Source | None:
     for root in (data_dir / name / UNPACKED, data_dir / name, data_dir):
         for folder in (*(root / inner for inner in CATALOG[name].folders), root):
             found = format_of(folder)
@@ -99,7 +99,7 @@ def _kept_copy(name: str, data_dir: Path) -> Source | None:
     return None
 
 
-def _default_data_dir() -> Path:
+def default_data_dir() -> Path:
     variable, fallback = {
         "win32": ("LOCALAPPDATA", "~/AppData/Local"),
         "darwin": ("XDG_CACHE_HOME", "~/Library/Caches"),

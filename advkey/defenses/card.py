@@ -46,6 +46,8 @@ class ModelCard:
         card = cls(artifact, design_of(artifact), DataCard.of(artifact))
         with vetting(artifact.path):
             require_modest(card.schedule, "schedule")
+            is_clipped = card.schedule.get("clip")
+            require(not (is_clipped and card.design.has_transform), "it clips a keyed transform")
             for name in artifact.details.keys() & {"thresholds", "accuracies"}:
                 require(len(artifact.details[name]) == card.design.members, f"it lacks some {name}")
         require_trust(card.code_names, trust_code)

@@ -6,7 +6,7 @@ from typing import Any
 
 from advkey.errors import require_known
 from advkey.keys import Key
-from advkey.plugins import import_object
+from advkey.plugins import building, import_object
 
 Spec = dict[str, Any]
 
@@ -16,9 +16,9 @@ NO_TRANSFORM: Spec = {"name": "none"}
 def build(spec: Spec, what: str, registry: Mapping[str, str], *arguments: object) -> Any:
     """The built-in part that `spec` names. Its other entries are that part's options."""
     options = {name: value for name, value in spec.items() if name != "name"}
-    return import_object(registry[require_known(what, spec["name"], registry)])(
-        *arguments, **options
-    )
+    kind = import_object(registry[require_known(what, spec["name"], registry)])
+    with building(what, spec):
+        return kind(*arguments, **options)
 
 
 @dataclass(frozen=True)

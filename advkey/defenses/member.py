@@ -27,11 +27,17 @@ class Member(nn.Module):
         return self.transform.table if isinstance(self.transform, Injection) else None
 
     def rows(self) -> Tensor | None:
-        """The table after the network's per-pixel layers, which is far less work than pixels."""
-        if self.table is None:
+        """The table after the network's per-pixel layers, which is far less work than pixels.
+
+        A clip is a table too, so that an attack sees what each value does, and no flat gradient.
+        """
+        table = self.table
+        if table is None and self.blueprint.clip:
+            table = torch.arange(256, device=self.codebook.device)[:, None]
+        if table is None:
             return None
-        with torch.autocast(self.table.device.type, enabled=False):
-            column: Tensor = self.network.front(self.table.T[None, :, :, None] / 255)
+        with torch.autocast(table.device.type, enabled=False):
+            column: Tensor = self.network.front(table.T[None, :, :, None] / 255)
         return column[0, :, :, 0].T.contiguous()
 
     def features(self, images: Tensor, noise: float = 0.0) -> Tensor:

@@ -35,7 +35,8 @@ class Model:
         """Load as many members as there are `subkeys`, which an attacker may have `guessed`."""
         self.classes, self.shape = card.data.classes, card.data.shape
         tensors = card.artifact.tensors()
-        blueprint = Blueprint(card.schedule["arch"], card.schedule["decoder"])
+        schedule = card.schedule
+        blueprint = Blueprint(schedule["arch"], schedule["decoder"], schedule.get("clip", 0.0))
         self.members: list[Member] = []
         guards = []
         for index, subkey in enumerate(subkeys):

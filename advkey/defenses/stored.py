@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from advkey.defenses import GUARDS
 from advkey.defenses.design import Design
 from advkey.plugins import is_user_code
 from advkey.schema import leaves, require, require_modest, require_type
@@ -23,6 +24,8 @@ def design_of(artifact: Artifact) -> Design:
         require(1 <= min(counts) <= max(counts) <= MAX_MEMBERS, "it has too few or many members")
         for spec in (*design.transforms, design.rule, *filter(None, [design.guard])):
             require(isinstance(spec.get("name"), str), "a part of its design has no name")
+        guarded = design.rule["name"] if design.rule["name"] in GUARDS else None
+        require((design.guard or {}).get("name") == guarded, "its rule does not fit its guard")
         # JSON can hold half of a character, and no sub-key can be derived for one.
         context = artifact.settings["context"]
         require(not re.search(r"[\ud800-\udfff]", context), "its context is not text")

@@ -20,3 +20,6 @@ def folded_conv(
     resources: _Resources,
     /,
 ) -> None: ...
+def tally_windows(
+    images: NDArray[uint8], field: NDArray[float32], out: NDArray[float32], resources: _Resources, /
+) -> None: ...

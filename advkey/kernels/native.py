@@ -7,6 +7,7 @@ from torch import Tensor
 
 # After torch, so that the extension finds torch's OpenMP runtime loaded.
 from advkey.kernels import _native
+from advkey.kernels.folding import BYTE_VALUES
 
 WIDEST_LEVEL = len(_native.levels()) - 1
 
@@ -47,6 +48,14 @@ def folded_conv(
         out.numpy(),
         resources(),
     )
+    return out
+
+
+def tally_windows(images: Tensor, field: Tensor) -> Tensor:
+    height, width = (field.shape[axis] - images.shape[axis + 1] + 1 for axis in (1, 2))
+    out = field.new_empty((images.shape[1], height, BYTE_VALUES, width, field.shape[3]))
+    pixels, values = images.contiguous().numpy(), field.contiguous().numpy(force=True)
+    _native.tally_windows(pixels, values, out.numpy(), resources())
     return out
 
 

@@ -3,6 +3,7 @@
 NETWORKS = {
     "fast-small": "advkey.networks.fast:small",
     "fast-residual": "advkey.networks.fast:residual",
+    "fast-strided": "advkey.networks.fast:strided",
     "lenet": "advkey.networks.papers:lenet",
     "zhu-resnet50": "advkey.networks.zoo:zhu_resnet50",
     "zhu-vgg19": "advkey.networks.zoo:zhu_vgg19",

@@ -21,6 +21,27 @@ def small(shape: Shape, outputs: int) -> nn.Module:
     )
 
 
+def strided(shape: Shape, outputs: int) -> nn.Module:
+    """For adversarial training, which needs many weights and passes over each image several
+    times: strides keep the passes cheap, and a dense layer holds the weights."""
+    channels, height, width = shape
+    first = 16 if channels == 1 else 32
+    layers = _finished(_Halving(channels, first, kernel_size=6, stride=2, padding=2, bias=False))
+    layers += [*_layer(first, 48, stride=2), *_layer(48, 96, stride=2)]
+    height, width = -(-(height // 2) // 4), -(-(width // 2) // 4)
+    while max(height, width) > 4:
+        layers += _layer(96, 96, stride=2)
+        height, width = -(-height // 2), -(-width // 2)
+    return nn.Sequential(
+        *layers,
+        nn.Flatten(),
+        nn.Linear(96 * height * width, 256, bias=False),
+        nn.BatchNorm1d(256, momentum=0.2),
+        nn.ReLU(inplace=True),
+        nn.Linear(256, outputs),
+    )
+
+
 def residual(shape: Shape, outputs: int) -> nn.Module:
     """For colour or larger images: a stem that leaves about 32×32 places, then three stages."""
     channels, side = shape[0], max(shape[1:])

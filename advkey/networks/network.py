@@ -23,6 +23,18 @@ class Normalise(nn.Module):
         return (inputs - self.mean) / self.std
 
 
+class Clip(Normalise):
+    """Reads all values within `margin` of black alike, and of white, so that no change of that
+    size to a black or white pixel reaches the network."""
+
+    def __init__(self, margin: float, after: Normalise) -> None:
+        super().__init__()
+        self.margin, self.mean, self.std = margin, after.mean, after.std
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs.clamp(self.margin, 1 - self.margin))
+
+
 class Decoder(nn.Module):
     """Maps each digest to a few numbers. It need only ever run on a table's 256 rows."""
 
@@ -92,6 +104,7 @@ class Blueprint:
 
     arch: str
     decoder: str | None  # for digests: "learnt" from the labels, or "fitted" to undo the table
+    clip: float = 0.0  # the margin of a `Clip`
 
     def build(self, shape: Shape, outputs: int, digest_size: int | None) -> Network:
         """`shape` is that of the transform's output."""
@@ -102,6 +115,8 @@ class Blueprint:
             shape = (shape[0] // digest_size * decoded, *shape[1:])
         elif digest_size:
             front = nn.Identity()
+        elif self.clip:
+            front = Clip(self.clip, self._normaliser(1))
         try:
             body = self._body(shape, outputs)
             with torch.no_grad():

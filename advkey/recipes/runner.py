@@ -66,7 +66,8 @@ def run_recipe(
         has_key = True
     host = Host(None, device, data, trust_code, force, cluster)
     if has_key:
-        host = replace(host, key=(master := find_key(key)))
+        master = find_key(key)
+        host = replace(host, key=key if cluster.get("slurm") else master)  # jobs get the path
         if master.bits < bits:
             raise AdvkeyError(
                 f"This needs a {bits}-bit key, and yours has {master.bits}. Name a new file with "

@@ -127,5 +127,5 @@ class Stages:
 
 
 def _would_download(source: str, data: StrPath | None) -> bool:
-    folder = Path(data).expanduser() if data else sources._default_data_dir()
-    return source in CATALOG and sources._kept_copy(source, folder) is None
+    folder = Path(data).expanduser() if data else sources.default_data_dir()
+    return source in CATALOG and sources.kept_copy(source, folder) is None

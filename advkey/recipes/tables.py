@@ -13,7 +13,8 @@ from advkey.recipes.jobs import Line, attacks_of, by_subject
 from advkey.recipes.reading import Recipe, read
 from advkey.recipes.records import Label, Record
 from advkey.reporting.formats import FORMATS, render
-from advkey.store.artifact import Artifact, StrPath
+from advkey.stages.inputs import open_with_runs
+from advkey.store.artifact import StrPath
 
 
 def table(
@@ -45,7 +46,7 @@ def report_recipe(
     require_known("format", format, FORMATS)
     found = read(recipe)
     check_figures(found)
-    artifacts = (Artifact.open(file, "evaluation") for file in files)
+    artifacts = (open_with_runs(file, "evaluation") for file in files)
     labelled = [(label, artifact) for artifact in artifacts if (label := Label.of(artifact))]
     kept = {label.subject: artifact for label, artifact in labelled}
     attacks = {label.subject: label.attacks for label, _ in labelled}

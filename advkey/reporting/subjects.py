@@ -54,11 +54,18 @@ class Subject:
         return self.unattacked[CLEAN]
 
     def runs_at(self, threat: Threat, knows: str) -> list[Run]:
-        return [run for run in self.runs.values() if (run.threat, run.knows) == (threat, knows)]
+        levels = self._counting_at(knows)
+        return [run for run in self.runs.values() if run.threat == threat and run.knows in levels]
+
+    def _counting_at(self, knows: str) -> set[str]:
+        """Whoever has the weights of a keyless model knows all that there is to know."""
+        return {knows, "key"} if knows == "weights" and self.about.get("keyless") else {knows}
 
     def is_partial(self, threat: Threat, knows: str) -> bool:
         """Short of the key, a level's own attacks may lose to a lower level's, so all must run."""
-        needed = [knows] if knows == LEVELS[-1] else LEVELS[: LEVELS.index(knows) + 1]
+        if "key" in self._counting_at(knows) and self.runs_at(threat, "key"):
+            knows = "key"
+        needed = [knows] if knows == "key" else LEVELS[: LEVELS.index(knows) + 1]
         return any(all(run.partial for run in self.runs_at(threat, level)) for level in needed)
 
     def failed_checks(self, threat: Threat, knows: str) -> list[str]:
@@ -67,7 +74,7 @@ class Subject:
             f"{finding['check']}: {finding['detail']}"
             for finding in self.findings
             if not finding["passed"]
-            and knows in finding["knows"]
+            and self._counting_at(knows).intersection(finding["knows"])
             and finding["norm"] in (None, threat.norm)
             and _budget(finding["eps"]) in (None, threat.eps)
         )
@@ -86,9 +93,12 @@ class Subject:
                 tries=np.zeros_like(clean.tries),
                 winning_l2=np.where(clean.fooled, 0.0, np.inf),
             )
+            counted: set[int] = set()
             for knows in LEVELS:
                 if runs := self.runs_at(threat, knows):
-                    worst = cases[threat, knows] = per_image(worst, *(run.tally for run in runs))
+                    new = (run.tally for run in runs if id(run) not in counted)
+                    worst = cases[threat, knows] = per_image(worst, *new)
+                    counted.update(map(id, runs))
         return cases
 
 

@@ -8,17 +8,21 @@ from torch import Tensor
 from advkey.search.goal import gradients
 from advkey.transforms.injection import to_bytes
 
+_PATH_LENGTH = 0.75  # all the steps together, in widths of a pixel's range
+
 
 def ascend(
-    height: Callable[[Tensor], Tensor], images: Tensor, eps: float, steps: int, stride: float | None
+    height: Callable[[Tensor], Tensor],
+    lowest: Tensor,
+    highest: Tensor,
+    steps: int,
+    stride: float | None,
 ) -> Tensor:
-    """Byte images near `images` that are higher. `eps` and `stride` are on the 0–1 scale."""
-    clean = images / 255
-    lowest, highest = (clean - eps).clamp(min=0), (clean + eps).clamp(max=1)
-    spread = eps * torch.rand_like(clean[:, :1, :1, :1])
-    points = (clean + spread * (2 * torch.rand_like(clean) - 1)).clamp(0, 1)
+    """High byte images between two bounds. Those and `stride` are on the 0–1 scale."""
+    width = highest - lowest
+    points = lowest.addcmul(width, torch.rand_like(width))
     for step in range(steps):
         (gradient,) = gradients(height(points.requires_grad_()), [points])
-        size = stride or 3 * eps * (steps - step) / (steps * (steps + 1))
-        points = points.detach().add(gradient.sign(), alpha=size).clamp(lowest, highest)
+        size = stride or width * (2 * _PATH_LENGTH * (steps - step) / (steps * (steps + 1)))
+        points = (points.detach() + size * gradient.sign()).clamp(lowest, highest)
     return to_bytes(points)

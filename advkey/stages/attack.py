@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps
+from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps, without_a_key
 from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
@@ -53,6 +53,8 @@ def attack(
             "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
         )
     steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick)
+    if not (attack or card.design.has_transform):
+        steps = without_a_key(steps)
     samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
     plan = Plan(steps, not attack, quick, samples, queries, oblivious)
     count = card.member_count(members)

@@ -24,11 +24,11 @@ from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
 from advkey.keys import Key
 from advkey.stages.encode import encode
+from advkey.stages.inputs import schedule_of
 from advkey.stages.train import OperatingPoint, Training
 from advkey.store.artifact import Artifact, file_digest
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Workspace
-from advkey.training.schedules import Schedule
 
 _FEWEST_SURROGATES = 3
 _ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
@@ -112,8 +112,9 @@ class Attacker:
         design = self.card.design
         count = max(_FEWEST_SURROGATES, len(design.transforms))
         trained = self._train(replace(design, members=count))
-        smoothed = Ensemble([scorer.smoothed() for scorer in trained.scorers], trained.rule)
-        return with_gradients(smoothed, self.data["train.images"])
+        if design.has_transform:
+            trained = Ensemble([scorer.smoothed() for scorer in trained.scorers], trained.rule)
+        return with_gradients(trained, self.data["train.images"])
 
     def _code_shadows(self) -> Ensemble:
         return self._train(
@@ -145,11 +146,11 @@ class Attacker:
     ) -> Ensemble:
         """Train as the victim was trained, under the attacker's key. Cached like any model."""
         model = self.card.artifact
-        schedule = Schedule(**self.card.schedule)
+        schedule = schedule_of(self.card)
         if self.plan.quick:
             schedule = replace(schedule, epochs=-(-schedule.epochs // 2))
         if schedule.adversarial_eps and not schedule.inner_steps:  # a model in format 1
-            schedule = schedule.hardened(schedule.adversarial_eps)
+            schedule = schedule.adversarial(schedule.adversarial_eps)
         point = OperatingPoint(model.settings["reject_rate"], model.settings.get("accuracy"))
         if undefended:
             schedule, point = schedule.undefended(), OperatingPoint()

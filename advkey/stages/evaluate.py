@@ -7,6 +7,7 @@ from advkey.attacks.levels import LEVELS
 from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError, require_known
 from advkey.search.budget import NORMS, Budget
+from advkey.stages.inputs import open_with_runs
 from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Request, Result, Workspace
@@ -73,7 +74,7 @@ def evaluate(
 
 def _open_attack(path: Path, card: ModelCard) -> Artifact:
     """Only an attack that knew nothing of its victim says anything about another model."""
-    attack = Artifact.open(path, "attack")
+    attack = open_with_runs(path, "attack")
     knew_nothing = all(run["knows"] == "nothing" for run in attack.details["runs"])
     same_data = attack.input_digest("dataset") == card.artifact.input_digest("dataset")
     if attack.input_digest("model") != card.artifact.digest and not (knew_nothing and same_data):

@@ -91,7 +91,8 @@ class Fitting:
         requests = self._requests(index)
         with seeded("member", job.seed, index):
             transform = build_transform(spec, subkey, DataCard.of(job.dataset).shape)
-            member = Member(transform, Blueprint(schedule.arch, schedule.decoder), codebook)
+            blueprint = Blueprint(schedule.arch, schedule.decoder, schedule.clip)
+            member = Member(transform, blueprint, codebook)
             self._load_or_fit(
                 member.to(choose_device(self.device)).network, requests[0], fit_member
             )

@@ -27,6 +27,7 @@ from advkey.reporting.naming import flat_settings
 from advkey.reporting.tally import Array
 from advkey.search.balls import TOLERANCE, ball_for
 from advkey.search.budget import Budget
+from advkey.stages.inputs import attack_columns
 from advkey.store.artifact import Artifact
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Result
@@ -64,7 +65,7 @@ class Judging:
             self._judge(name, change(self.images[samples]), samples)
 
     def add_attack(self, attack: Artifact) -> None:
-        columns = attack.tensors()
+        columns = attack_columns(attack, self.card)
         self.findings += attack.details["findings"]
         judged_rows = []
         for index, run in enumerate(attack.details["runs"]):
@@ -114,6 +115,7 @@ class Judging:
             "classes": self.card.data.classes,
             "defense": design.defense,
             "unkeyed": design.unkeyed,
+            "keyless": not design.has_transform,
             "members": len(self.model.members),
             "seed": model.manifest.seed,
             "key_fingerprint": model.manifest.key_fingerprint,

@@ -1,7 +1,8 @@
 """report: turn evaluations into comparison tables."""
 
 from advkey.errors import AdvkeyError, require_known
-from advkey.store.artifact import Artifact, StrPath
+from advkey.stages.inputs import open_with_runs
+from advkey.store.artifact import StrPath
 
 
 def report(
@@ -21,7 +22,7 @@ def report(
         raise AdvkeyError("report needs at least one path that `advkey evaluate` printed.")
     if by is not None:
         require_known("--by", by, ["class"])
-    artifacts = [Artifact.open(path, "evaluation") for path in evaluations]
+    artifacts = [open_with_runs(path, "evaluation") for path in evaluations]
 
     from advkey.reporting.evaluation import Evaluation
     from advkey.reporting.formats import render

@@ -6,6 +6,7 @@ from typing import Any
 
 from advkey.defenses.card import DataCard, ModelCard
 from advkey.defenses.design import Design
+from advkey.defenses.stored import code_names, design_of
 from advkey.errors import AdvkeyError, require_known
 from advkey.jobs.placement import Placement
 from advkey.plugins import require_trust, source_digests
@@ -50,8 +51,8 @@ def train(
     workspace = Workspace.at(artifacts)
     placement = Placement.parse(device, slurm, partition, time, gpus)
     source = Artifact.open(encoded, "encoded")
-    design = Design(**source.settings["design"])
-    require_trust(design.transform_names, trust_code)
+    design = design_of(source)
+    require_trust(code_names(source.settings["design"]), trust_code)
     if steps is not None and steps < 1:
         raise AdvkeyError("--steps must be at least 1.")
     if sum(given is not None for given in (reject_rate, accuracy, match)) > 1:
@@ -64,15 +65,11 @@ def train(
         reject_rate = design.reject_rate
     card = DataCard.of(source)
     images = card.counts["train"]
+    eps = design.adversarial_eps if adversarial is None else adversarial
+    eps = min(Budget.parse("linf", eps).eps, 1.0) if eps or adversarial is not None else 0.0
     chosen = choose_schedule(
-        schedule, design, card.profile, card.shape, images, arch, epochs, init is not None
+        schedule, design, card.profile, card.shape, images, arch, epochs, init is not None, eps
     )
-    if design.noise_class:
-        if adversarial is not None:
-            raise AdvkeyError(f"--adversarial does not apply to --defense {design.defense}.")
-        chosen = replace(chosen, objective="noise-class")
-    elif adversarial := design.adversarial_eps if adversarial is None else adversarial:
-        chosen = chosen.hardened(min(Budget.parse("linf", adversarial).eps, 1.0))
     job = Training(
         source,
         workspace.dataset_of(source, data),

@@ -86,6 +86,7 @@ class Validation:
 class Network:
     arch: str
     decoder: str | None
+    clip: Annotated[float, Interval(ge=0, lt=0.5)] = 0.0
 
 
 @dataclass
@@ -131,5 +132,6 @@ class Evaluation(Attack):
     setup: str
     family: str
     lowest_margin: Margin
+    keyless: bool = False
     settings: dict[str, Any] | None = None
     gallery: Gallery | None = None

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from advkey.training.trivial_augment import trivial
+
 _SHIFT_SHARE = 0.072  # 2 pixels at 28×28 and at 32×32
 
 
@@ -29,14 +31,6 @@ def warp(images: Tensor) -> Tensor:
     """Distort half of a shuffled batch. The rest is only shifted, and so keeps its exact bytes."""
     half = len(images) // 2
     return torch.cat([_shifted(images[:half], _SHIFT_SHARE), _distorted(images[half:])])
-
-
-def trivial(images: Tensor) -> Tensor:
-    """TrivialAugment Wide: one operation at one random strength for each image."""
-    from torchvision.transforms import TrivialAugmentWide
-
-    augment = TrivialAugmentWide()
-    return torch.stack([augment(image) for image in images])
 
 
 def _shifted(images: Tensor, share: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,7 @@ from advkey.defenses.member import Member
 from advkey.defenses.rules import code_log_likelihoods
 from advkey.defenses.scorer import Scorer
 from advkey.search.ascent import ascend
+from advkey.training.folded import can_fold, folded_logits
 from advkey.training.schedules import Schedule
 
 _RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
@@ -27,19 +29,34 @@ class Lesson:
 
     def logits(self, images: Tensor) -> Tensor:
         with self._precision():
-            logits: Tensor = self.member(images, self.schedule.noise)
+            run = partial(folded_logits, self.member) if can_fold(self.member) else self.member
+            logits: Tensor = run(images, self.schedule.noise)
         return logits.float()
 
     def attacked(self, images: Tensor, score: Callable[[Tensor], Tensor], done: float) -> Tensor:
         """Byte images within ε whose logits `score` highly, when a share `done` is trained."""
-        schedule, scorer = self.schedule, Scorer.of(self.member)
+        schedule, member = self.schedule, self.member
         eps = schedule.adversarial_eps * min(1.0, done / _RAMP_SHARE)
-
-        def height(inputs: Tensor) -> Tensor:
-            return score(scorer.relaxed(inputs).float())
-
+        # No step is wasted on values that the network reads alike.
+        bounds = [(images / 255 + e).clamp(schedule.clip, 1 - schedule.clip) for e in (-eps, eps)]
+        relaxed = Scorer.of(member).relaxed if member.table is not None else self._on_floats
+        member.network.eval()
         with self._precision():
-            return ascend(height, images, eps, schedule.inner_steps, schedule.inner_stride)
+            found = ascend(
+                lambda inputs: score(relaxed(inputs).float()),
+                bounds[0],
+                bounds[1],
+                schedule.inner_steps,
+                schedule.inner_stride,
+            )
+        member.network.train()
+        return found
+
+    def _on_floats(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            transformed = self.member.transform(inputs)
+        logits: Tensor = self.member.network(transformed)
+        return logits
 
     def _precision(self) -> torch.autocast:
         device = self.member.codebook.device.type
@@ -74,11 +91,10 @@ def detector(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Ten
     return label(lesson, images, labels, done)
 
 
-def right_or_rejected(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
-    """Be right on clean images, and on attacked ones be anything but wrong.
+def adversarial(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    """Be right on images pushed towards a wrong answer. A push towards rejection wins nothing.
 
-    A pattern of bits that is no class's code is a rejection. One-hot labels have no such pattern,
-    so for them this is ordinary adversarial training.
+    No clean image is shown: beside them, a network learns to spot this one attack and reject it.
     """
 
     def log_wrong(logits: Tensor) -> Tensor:
@@ -86,15 +102,12 @@ def right_or_rejected(lesson: Lesson, images: Tensor, labels: Tensor, done: floa
         each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
         return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
 
-    both = torch.cat([images, lesson.attacked(images, log_wrong, done)])
-    clean, attacked = lesson.logits(both).chunk(2)
-    not_wrong = (-log_wrong(attacked).clamp(max=-1e-5).expm1()).log().mean()
-    return label_loss(clean, labels, lesson.codebook, 0.0) - 6 * not_wrong
+    return label(lesson, lesson.attacked(images, log_wrong, done), labels, done)
 
 
 OBJECTIVES = {
     "label": label,
     "noise-class": noise_class,
     "detector": detector,
-    "right-or-rejected": right_or_rejected,
+    "adversarial": adversarial,
 }

@@ -9,10 +9,11 @@ from advkey.shape import Shape
 
 SCHEDULES = ("fast", "paper")
 
-_DECODERS = {"fast-small": "learnt", "fast-residual": "fitted"}
+_DECODERS = {"fast-small": "learnt", "fast-residual": "fitted", "fast-strided": "learnt"}
 _FINE_TUNING_EPOCHS = 2
 _LONG_RUN = 24
 _DETECTOR_BATCH = 100
+_CLIPPED = (0.05, 0.3)  # the least ε that is worth a clip, and the widest clip
 _FEWEST_STEPS = 400  # small data sets get more epochs
 
 
@@ -35,10 +36,11 @@ class Schedule:
     inner_steps: int = 0  # of the attack within `adversarial_eps`
     inner_stride: float | None = None  # on the 0–1 scale; None for long steps that shrink
     steps: int | None = None  # end the run after this many, if that is sooner
+    clip: float = 0.0  # the network reads values this near to black, or to white, alike
 
-    def hardened(self, eps: float) -> "Schedule":
+    def adversarial(self, eps: float) -> "Schedule":
         return replace(
-            self, objective="right-or-rejected", adversarial_eps=eps, inner_steps=3, smoothing=0.0
+            self, objective="adversarial", adversarial_eps=eps, inner_steps=5, smoothing=0.0
         )
 
     def for_detector(self, eps: float, positives: int) -> "Schedule":
@@ -58,9 +60,8 @@ class Schedule:
 
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
-        return replace(
-            self, noise=0.0, sharpen=False, objective="label", adversarial_eps=0.0, inner_steps=0
-        )
+        unattacked = replace(self, objective="label", adversarial_eps=0.0, inner_steps=0, clip=0.0)
+        return replace(unattacked, noise=0.0, sharpen=False)
 
 
 def choose_schedule(
@@ -72,14 +73,50 @@ def choose_schedule(
     arch: str | None,
     epochs: int | None,
     pretrained: bool,
+    eps: float,
 ) -> Schedule:
     """Depends on the labels and the data, never on the transform, so twins train alike."""
     if pretrained and arch is None:
         raise AdvkeyError("--init needs --arch, to say which network the weights belong to.")
     if epochs is not None and epochs < 1:
         raise AdvkeyError("--epochs must be at least 1.")
+    require_known("schedule", name, SCHEDULES)
+    if design.adversarial_eps:
+        if name != "fast":
+            raise AdvkeyError(f"--defense {design.defense} is from no paper: drop --schedule.")
+        fast = _fast(arch or "fast-strided", design, profile, shape, images, epochs, pretrained)
+        return _hardened(fast, profile, eps)
+    schedule = _ordinary(name, design, profile, shape, images, arch, epochs, pretrained)
+    if design.noise_class:
+        if eps:
+            raise AdvkeyError(f"--adversarial does not apply to --defense {design.defense}.")
+        return replace(schedule, objective="noise-class")
+    return schedule.adversarial(eps) if eps else schedule
+
+
+def _hardened(schedule: Schedule, profile: Profile, eps: float) -> Schedule:
+    """More epochs gain more than more steps of the attack, or than augmentation."""
+    return replace(
+        schedule.adversarial(eps),
+        inner_steps=1 if eps < 0.15 else 2,
+        clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] else 0.0,
+        augmentation="mirror" if profile.mirror and schedule.epochs > _LONG_RUN else "none",
+        sharpen=False,
+    )
+
+
+def _ordinary(
+    name: str,
+    design: Design,
+    profile: Profile,
+    shape: Shape,
+    images: int,
+    arch: str | None,
+    epochs: int | None,
+    pretrained: bool,
+) -> Schedule:
     is_small = shape[0] == 1 and max(shape[1:]) <= 48
-    if require_known("schedule", name, SCHEDULES) == "fast":
+    if name == "fast":
         default = "fast-small" if is_small else "fast-residual"
         return _fast(arch or default, design, profile, shape, images, epochs, pretrained)
     if design.code:  # Zhu, section V-B
@@ -106,6 +143,7 @@ def _fast(
     steps_an_epoch = max(1, images // batch_size)
     if epochs is None:
         epochs = profile.fast_epochs[design.code is not None]
+        epochs = profile.hardened_epochs if design.adversarial_eps else epochs
         epochs = max(epochs, min(40, -(-_FEWEST_STEPS // steps_an_epoch)))
         epochs = _FINE_TUNING_EPOCHS if pretrained else epochs
     optimiser, learning_rate = "adamw", 2e-3

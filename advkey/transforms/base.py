@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from advkey.errors import AdvkeyError
 from advkey.keys import KeyStream
-from advkey.plugins import resolve
+from advkey.plugins import building, resolve
 from advkey.shape import Shape
 from advkey.transforms import TRANSFORMS
 from advkey.transforms.learnt_map import LearntMap
@@ -42,7 +42,8 @@ def build_transform(spec: dict[str, Any], subkey: bytes, shape: Shape) -> Transf
     kind = resolve("transform", spec["name"], TRANSFORMS)
     if not (isinstance(kind, type) and issubclass(kind, Transform)):
         raise AdvkeyError(f"'{spec['name']}' must be a subclass of advkey.Transform.")
-    transform: Transform = kind(KeyStream(subkey), shape, **options)
+    with building("transform", spec):
+        transform: Transform = kind(KeyStream(subkey), shape, **options)
     return transform.float().requires_grad_(False)
 
 

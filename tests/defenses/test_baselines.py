@@ -63,12 +63,12 @@ def test_a_guard_rejects_its_share_and_loads_as_it_was_trained(baseline, digits,
 
 
 @pytest.mark.parametrize("defense", GUARDED)
-def test_the_adaptive_loss_beats_an_attack_on_the_network_alone(baseline, defense):
+def test_the_audit_beats_an_attack_on_the_network_alone(baseline, defense):
     model = baseline(defense)
     oblivious, rows = error(model, attack="cw-l2", eps="inf", oblivious=True)
     assert set(rows["attack"]) == {"oblivious:cw-l2"}
     assert (rows["nearest"] == rows["target"]).mean() > 0.9  # the network itself is fooled
-    adaptive, _ = error(model, attack="apgd", eps=1)
+    adaptive, _ = error(model, eps=1)
     assert oblivious < 0.5 < 0.9 <= adaptive
 
 

@@ -36,6 +36,12 @@ VALID = {
         "out": floats(2, 3, 4, 7),
         "resources": (0, 1, False),
     },
+    "tally_windows": {
+        "images": uint8s(2, 3, 5, 6),
+        "field": floats(2, 7, 7, 4),
+        "out": floats(3, 3, 256, 2, 4),
+        "resources": (0, 1, False),
+    },
 }
 
 
@@ -74,6 +80,13 @@ def call(kernel, **changes):
         ("folded_conv", "out", floats(2, 2, 4, 7), "convolution's shape"),
         ("folded_conv", "out", floats(2, 3, 3, 7), "convolution's shape"),
         ("folded_conv", "out", floats(2, 3, 4, 6), "convolution's shape"),
+        ("tally_windows", "images", uint8s(2, 4, 5, 6), "each plane and byte value"),
+        ("tally_windows", "images", uint8s(3, 3, 5, 6), "a window for each pixel"),
+        ("tally_windows", "field", floats(2, 6, 7, 4), "a window for each pixel"),
+        ("tally_windows", "field", floats(2, 7, 6, 4), "a window for each pixel"),
+        ("tally_windows", "field", floats(2, 7, 7, 3), "each plane and byte value"),
+        ("tally_windows", "out", floats(3, 3, 255, 2, 4), "each plane and byte value"),
+        ("tally_windows", "out", floats(3, 0, 256, 2, 4), "each plane and byte value"),
     ],
 )
 def test_refuses_bad_arguments(kernel, name, value, message):

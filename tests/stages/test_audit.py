@@ -119,7 +119,7 @@ def test_a_transform_that_hides_gradients_is_broken(trained, user_module):
 
 
 def test_without_a_learnt_gradient_the_self_checks_object(trained, user_module, monkeypatch):
-    monkeypatch.setattr("advkey.stages.attacking.with_gradients", lambda ensemble, _: ensemble)
+    monkeypatch.setattr("advkey.stages.equipping.with_gradients", lambda ensemble, _: ensemble)
     transform = f"{user_module(HIDES_GRADIENTS)}:Staircase"
     model = trained({"trust_code": True}, defense="diversified", transform=transform, members=1)
     attack, evaluation = judged(model, trust_code=True, knows="weights,key", eps=0.3, quick=True)

@@ -103,4 +103,14 @@ typedef struct {
 
 bool folded_conv(Convolution conv, Resources resources);
 
+typedef struct {
+    const uint8_t *images; /* [count, planes, y.size, x.size] */
+    const float *field;    /* [count, y.out_size, x.out_size, channels]: a window for each pixel */
+    float *out;            /* [planes, y.kernel, BYTE_VALUES, x.kernel, channels] */
+    size_t count, planes, channels;
+    Axis y, x;
+} Tally;
+
+bool tally_windows(Tally tally, Resources resources);
+
 #endif

@@ -162,6 +162,44 @@ static PyObject *call_folded_conv(PyObject *Py_UNUSED(module), PyObject *argumen
     return release(arrays, count);
 }
 
+static PyObject *call_tally_windows(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Array arrays[] = {
+        {.name = "out", .format = "f", .dimensions = 5},
+        {.name = "images", .format = "B", .dimensions = 4},
+        {.name = "field", .format = "f", .dimensions = 4},
+    };
+    Array *out = &arrays[0], *images = &arrays[1], *field = &arrays[2];
+    const size_t count = sizeof arrays / sizeof *arrays;
+    Resources resources;
+    if (!PyArg_ParseTuple(arguments, "OOOO&:tally_windows", &images->object, &field->object,
+                          &out->object, read_resources, &resources))
+        return NULL;
+    if (!acquire_all(arrays, count))
+        return release(arrays, count);
+
+    const Tally tally = {
+        .images = images->view.buf,
+        .field = field->view.buf,
+        .out = out->view.buf,
+        .count = extent(images, 0),
+        .planes = extent(images, 1),
+        .channels = extent(field, 3),
+        .y = {.size = extent(images, 2), .kernel = extent(out, 1), .out_size = extent(field, 1)},
+        .x = {.size = extent(images, 3), .kernel = extent(out, 3), .out_size = extent(field, 2)},
+    };
+    if (require(out->view.len > 0 && extent(out, 0) == tally.planes &&
+                    extent(out, 2) == BYTE_VALUES && extent(out, 4) == tally.channels,
+                "out", "have a window for each plane and byte value") &&
+        require(extent(field, 0) == tally.count &&
+                    tally.y.out_size + 1 == tally.y.size + tally.y.kernel &&
+                    tally.x.out_size + 1 == tally.x.size + tally.x.kernel,
+                "field", "have a window for each pixel") &&
+        !tally_windows(tally, resources))
+        PyErr_NoMemory();
+    return release(arrays, count);
+}
+
 static PyObject *call_levels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
 {
     const Py_ssize_t count = (Py_ssize_t)supported_level_count();
@@ -177,6 +215,7 @@ static PyObject *call_levels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 static PyMethodDef methods[] = {
     {"expand", call_expand, METH_VARARGS, "Write each pixel's table row to out."},
     {"folded_conv", call_folded_conv, METH_VARARGS, "Write each window's summed lookups to out."},
+    {"tally_windows", call_tally_windows, METH_VARARGS, "Sum windows by their pixel's value."},
     {"levels", call_levels, METH_NOARGS, "This CPU's instruction sets, narrowest first."},
     {NULL, NULL, 0, NULL},
 };

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from advkey.defenses.card import DataCard
 from advkey.defenses.design import Spec
+from advkey.defenses.stored import design_of
 from advkey.keys import Key
 from advkey.store.artifact import Artifact
 from advkey.store.keyfile import KeyLike
@@ -28,7 +29,8 @@ class Source:
     @property
     def specs(self) -> list[Spec]:
         """The artifact's own transforms, which are public. A dataset has none."""
-        return list(self.artifact.settings.get("design", {}).get("transforms", []))
+        is_dataset = self.artifact.manifest.kind == "dataset"
+        return [] if is_dataset else design_of(self.artifact).transforms
 
     @property
     def card(self) -> DataCard:

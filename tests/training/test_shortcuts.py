@@ -1,0 +1,63 @@
+"""The fast forms of the paper's training step, held against the plain ones."""
+
+import pytest
+import torch
+from torchvision.transforms import InterpolationMode, TrivialAugmentWide
+from torchvision.transforms.autoaugment import _apply_op
+
+from advkey.defenses.member import Member
+from advkey.devices import seeded
+from advkey.networks.network import Blueprint
+from advkey.training import trivial_augment
+from advkey.training.folded import can_fold, folded_logits
+from advkey.transforms.base import build_transform
+
+
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 22, 34)])
+def test_every_operation_at_every_strength_is_torchvisions(shape):
+    space = TrivialAugmentWide()._augmentation_space(31)
+    assert set(space) == set(trivial_augment.OPERATIONS)
+    cases = torch.cartesian_prod(torch.arange(len(space)), torch.arange(-30, 31))
+    with seeded("augment"):
+        cases = cases[torch.randperm(len(cases))]
+        images = torch.randint(20, 230, (len(cases), *shape), dtype=torch.uint8)
+    ours = trivial_augment.apply(images, cases[:, 0], cases[:, 1] / 30)
+    unequal = []
+    for image, result, (operation, step) in zip(images, ours, cases.tolist(), strict=True):
+        sizes, is_signed = space[name := trivial_augment.OPERATIONS[operation]]
+        size = float(sizes[abs(step)] if sizes.ndim else 0) * (-1 if is_signed and step < 0 else 1)
+        theirs = _apply_op(image, name, round(size, 5), InterpolationMode.NEAREST, None)
+        unequal.append(((result.int() - theirs).abs() > 1).float().mean())
+    # A pixel exactly between two others may come from either.
+    assert max(unequal) < 0.1 and sum(unequal) / len(unequal) < 0.001
+
+
+def member_of(arch, shape):
+    injection = build_transform({"name": "injection", "hash": "sha256"}, b"key", shape)
+    with seeded("member"):
+        member = Member(injection, Blueprint(arch, None), torch.eye(4))
+    if not can_fold(member):
+        pytest.skip("the extension is not built")
+    return member.eval()
+
+
+@pytest.mark.parametrize(("arch", "shape"), [("lenet", (1, 14, 17)), ("taran-small", (3, 18, 16))])
+def test_folding_gives_the_same_logits_and_gradients(arch, shape):
+    member = member_of(arch, shape)
+    with seeded("images"):
+        images = torch.randint(256, (5, *shape), dtype=torch.uint8)
+    results = [
+        (logits, torch.autograd.grad(logits.square().sum(), list(member.parameters())))
+        for logits in (member(images), folded_logits(member, images, 0))
+    ]
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_an_image_meets_the_same_noise():
+    member, images = member_of("lenet", (1, 12, 12)), torch.zeros(16, 1, 12, 12, dtype=torch.uint8)
+    with seeded("noise"):
+        plain = member(images.repeat(50, 1, 1, 1), 0.1)
+        folded = folded_logits(member, images.repeat(800, 1, 1, 1), 0.1)
+    assert folded.std(0) == pytest.approx(plain.std(0), rel=0.15)
+    assert ((folded.mean(0) - plain.mean(0)).abs() < 0.2 * plain.std(0)).all()
