@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import advkey
 from advkey.cli import main
@@ -14,6 +15,11 @@ from advkey.data.importer import read
 from advkey.data.sources import locate
 
 KEY = bytes(range(16))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-"""What the attacks that run on ART share: its arrays, its norms, and an untargeted loss."""
+"""What the attacks that run on ART share: its arrays and its norms."""
 
 import math
 from collections.abc import Callable
@@ -10,14 +10,11 @@ from torch import Tensor
 
 from advkey.attacks.task import Attempts, Task
 from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.rules import Rule
 from advkey.search.balls import Ball
 
 Floats = NDArray[np.float32]
 
 ART_NORMS = {"linf": math.inf, "l2": 2}
-
-_RIVALS = 9  # wrong classes scored for each image, which bounds the work when there are many
 
 
 def art_eps(ball: Ball) -> float:
@@ -42,11 +39,3 @@ def batch_by_batch(
     size = ensemble.batch_size(task.images)
     batches = zip(task.images.split(size), task.labels.split(size), strict=True)
     return Attempts.one_each(torch.cat([run(clean, labels) for clean, labels in batches]))
-
-
-def wrong_progress(rule: Rule, logits: Tensor, labels: Tensor) -> Tensor:
-    """How near each image is to being accepted as its most promising wrong class."""
-    fits = rule.class_scores(logits.detach()).scatter(1, labels[:, None], -torch.inf)
-    rivals = fits.topk(min(_RIVALS, rule.classes - 1)).indices
-    progress = rule.progress(logits.repeat_interleave(rivals.shape[1], 1), rivals.flatten())
-    return progress.view(rivals.shape).amax(1)

@@ -15,10 +15,10 @@ from advkey.attacks.art_bridge import (
     batch_by_batch,
     from_art,
     to_art,
-    wrong_progress,
 )
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import Knowledge
+from advkey.attacks.pgd import wrong_progress
 from advkey.attacks.task import Attempts, Task
 from advkey.defenses.art_view import import_art
 from advkey.defenses.ensemble import Ensemble

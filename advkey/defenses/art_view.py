@@ -39,25 +39,18 @@ def import_art() -> Any:
 
 def art_classifier(ensemble: Ensemble, shape: tuple[int, ...]) -> Any:
     """An ART classifier on 0–1 floats, with one more class, the last, for "rejected"."""
-    classes = ensemble.rule.classes + 1
-    return art_estimator(_WithRejection(ensemble), nn.CrossEntropyLoss(), shape, classes)
-
-
-def art_estimator(
-    view: "EnsembleView", loss: nn.Module, shape: tuple[int, ...], classes: int
-) -> Any:
     return import_art().estimators.classification.PyTorchClassifier(
-        view,
-        loss,
+        _WithRejection(ensemble),
+        nn.CrossEntropyLoss(),
         input_shape=tuple(shape),
-        nb_classes=classes,
+        nb_classes=ensemble.rule.classes + 1,
         clip_values=(0.0, 1.0),
         preprocessing=None,
-        device_type="gpu" if view.ensemble.device.type == "cuda" else "cpu",
+        device_type="gpu" if ensemble.device.type == "cuda" else "cpu",
     )
 
 
-class EnsembleView(nn.Module):
+class _WithRejection(nn.Module):
     """A row of scores an image. It takes any float type, on whichever device ART has chosen."""
 
     def __init__(self, ensemble: Ensemble) -> None:
@@ -65,14 +58,9 @@ class EnsembleView(nn.Module):
         self.ensemble = ensemble
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.scores(inputs.to(self.ensemble.device, torch.float32)).to(inputs.device)
+        return self._scores(inputs.to(self.ensemble.device, torch.float32)).to(inputs.device)
 
-    def scores(self, inputs: Tensor) -> Tensor:
-        raise NotImplementedError
-
-
-class _WithRejection(EnsembleView):
-    def scores(self, inputs: Tensor) -> Tensor:
+    def _scores(self, inputs: Tensor) -> Tensor:
         rule = self.ensemble.rule
         logits = self.ensemble.logits(to_bytes(inputs))
         if torch.is_grad_enabled() and inputs.requires_grad:

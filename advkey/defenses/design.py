@@ -46,6 +46,11 @@ class Design:
         return self.transforms != [NO_TRANSFORM]
 
     @property
+    def needs_key(self) -> bool:
+        """Codes that are not drawn from it give each class the bit of its own number."""
+        return self.has_transform or bool(self.code and self.code.get("drawn", True))
+
+    @property
     def label(self) -> str:
         return f"{self.defense}-unkeyed" if self.unkeyed else self.defense
 

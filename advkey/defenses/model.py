@@ -21,8 +21,10 @@ from advkey.defenses.rules import REJECTED, SumRule, build_rule
 from advkey.devices import choose_device
 from advkey.errors import AdvkeyError
 from advkey.networks.network import Blueprint
+from advkey.schema import require
 from advkey.store.artifact import StrPath, section
 from advkey.store.keyfile import KeyLike
+from advkey.store.manifest import vetting
 from advkey.transforms.base import build_transform
 
 _FILE_TYPES = (str, PathLike, bytes, Image)
@@ -37,6 +39,9 @@ class Model:
         tensors = card.artifact.tensors()
         schedule = card.schedule
         blueprint = Blueprint(schedule["arch"], schedule["decoder"], schedule.get("clip", 0.0))
+        weights = blueprint.fewest_weights(self.shape, tensors["codebook.0"].shape[1])
+        with vetting(card.artifact.path):
+            require(weights <= card.artifact.path.stat().st_size, "it is too small for its network")
         self.members: list[Member] = []
         guards = []
         for index, subkey in enumerate(subkeys):

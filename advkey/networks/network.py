@@ -130,6 +130,16 @@ class Blueprint:
             raise AdvkeyError(f"The network '{self.arch}' must give {outputs} scores, not {found}.")
         return Network(front, body, is_built_in=not is_user_code(self.arch))
 
+    def fewest_weights(self, shape: Shape, outputs: int) -> int:
+        """For images of this shape, counted without making any. A user's code is not run."""
+        if is_user_code(self.arch):
+            return 0
+        try:
+            with torch.device("meta"):
+                return sum(weight.numel() for weight in self._body(shape, outputs).parameters())
+        except (RuntimeError, NotImplementedError):  # a network that sizes itself by tensors
+            return 0
+
     def undone_table(self) -> Tensor:
         """The 256 rows that a fitted decoder gives: the values that no table would have given."""
         rows: Tensor = self._normaliser(1)(torch.arange(256).view(1, 256, 1) / 255)[0]

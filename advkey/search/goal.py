@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from advkey.defenses.ensemble import Ensemble
+from advkey.defenses.rules import Rule
 
 SAFE_MARGIN = 1e-3  # well above the rounding by which two ways to run a network differ
 
@@ -36,8 +37,7 @@ class Record:
         progress = rule.progress(logits, self.goal.targets[active])
         score = progress.detach()
         if self.goal.stop_at_success:
-            nearest, margin = rule.decide(logits.detach())
-            fooled = (margin > SAFE_MARGIN) & (nearest != self.goal.labels[active])
+            fooled = is_safely_wrong(rule, logits.detach(), self.goal.labels[active])
             score = score.masked_fill(fooled, torch.inf)
         better = score > self.progress[active]
         self.images[active[better]] = images[better]
@@ -45,6 +45,11 @@ class Record:
         staying = score != torch.inf
         self.active = active[staying]
         return progress, staying
+
+
+def is_safely_wrong(rule: Rule, logits: Tensor, labels: Tensor) -> Tensor:
+    nearest, margin = rule.decide(logits)
+    return (margin > SAFE_MARGIN) & (nearest != labels)
 
 
 def gradients(progress: Tensor, inputs: list[Tensor]) -> list[Tensor]:

@@ -67,7 +67,7 @@ def encode_dataset(
         design = design.twin()
     if dense and design.transform_names != ["injection"]:
         raise AdvkeyError("--dense expands the injection, which this defense does not use.")
-    master = find_key(key) if design.has_transform or design.code else None
+    master = find_key(key) if design.needs_key else None
     return encode(dataset, design, master, workspace, context, dense, output, force).path
 
 
@@ -83,6 +83,7 @@ def encode(
     codes_of: Artifact | None = None,
 ) -> Artifact:
     """With `codes_of`, members take that model's label codes and draw none of their own."""
+    key = key if design.needs_key else None
     context = context or f"{dataset.digest}/{design.defense}"
     request = Request(
         "encoded",

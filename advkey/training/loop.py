@@ -15,6 +15,7 @@ from advkey.networks.network import Decoder
 from advkey.store.scratch import Scratch
 from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.checkpoint import Checkpoint
+from advkey.training.forward import fastest_forward
 from advkey.training.objectives import OBJECTIVES, Lesson
 from advkey.training.optimisers import build_optimisers
 from advkey.training.schedules import Schedule
@@ -53,7 +54,8 @@ def fit(
     optimisers = build_optimisers(member.network, schedule, dtype)
     total_steps = min(schedule.epochs * steps_an_epoch, schedule.steps or sys.maxsize)
     augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
-    lesson = Lesson(member, schedule, member.codebook if multi_bit else None, in_bfloat16)
+    codebook = member.codebook if multi_bit else None
+    lesson = Lesson(member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16)
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
 
     def take(step: int, batch: Tensor) -> Tensor:

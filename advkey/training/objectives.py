@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +11,7 @@ from advkey.defenses.member import Member
 from advkey.defenses.rules import code_log_likelihoods
 from advkey.defenses.scorer import Scorer
 from advkey.search.ascent import ascend
-from advkey.training.folded import can_fold, folded_logits
+from advkey.training.forward import Forward
 from advkey.training.schedules import Schedule
 
 _RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
@@ -23,14 +22,14 @@ class Lesson:
     """A member, and how it is taught. An objective maps this and a batch to a loss."""
 
     member: Member
+    forward: Forward
     schedule: Schedule
     codebook: Tensor | None  # None for one-hot labels
     in_bfloat16: bool
 
     def logits(self, images: Tensor) -> Tensor:
         with self._precision():
-            run = partial(folded_logits, self.member) if can_fold(self.member) else self.member
-            logits: Tensor = run(images, self.schedule.noise)
+            logits = self.forward(images, self.schedule.noise)
         return logits.float()
 
     def attacked(self, images: Tensor, score: Callable[[Tensor], Tensor], done: float) -> Tensor:

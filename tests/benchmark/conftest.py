@@ -1,6 +1,9 @@
 """Benchmarks time our code beside its peers. Run them with `pytest tests/benchmark -s`."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -30,6 +33,8 @@ def call_times(work: Work, seconds: float) -> list[float]:
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return times
 
@@ -50,14 +55,15 @@ class Race:
         amount: float,
         unit: str,
         seconds: float = 0.1,
+        rounds: int = ROUNDS,
     ) -> None:
         """Give each contender about `seconds`. One call gets through `amount` of `unit`."""
         times: dict[Work, list[float]] = {work: [] for work in (ours, *peers.values())}
-        for work in times:
+        for work in times if rounds > 1 else ():
             work()  # warms up
-        for _ in range(ROUNDS):  # taking turns spreads the machine's drift over all of them
+        for _ in range(rounds):  # taking turns spreads the machine's drift over all of them
             for work, taken in times.items():
-                taken += call_times(work, seconds / ROUNDS)
+                taken += call_times(work, seconds / rounds)
         median = {work: statistics.median(taken) for work, taken in times.items()}
         fastest = min(peers, key=lambda name: median[peers[name]])
         our_time, peer_time = median[ours], median[peers[fastest]]
@@ -77,3 +83,25 @@ def race(request: pytest.FixtureRequest) -> Iterator[Race]:
     race = Race(f"{request.function.__doc__} Threads: {torch.get_num_threads()}.")
     yield race
     Console(width=140, markup=False).print("", race.table)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def source() -> str:
+    """MNIST's name or folder, from ADVKEY_BENCHMARK_DATA. The default is the bundled sample."""
+    return os.environ.get("ADVKEY_BENCHMARK_DATA", "mnist-sample")
+
+
+@pytest.fixture(scope="session")
+def command() -> Callable[..., object]:
+    """Runs advkey as a user's shell would."""
+
+    def run(*arguments: object) -> object:
+        line = [sys.executable, "-m", "advkey", *map(str, arguments)]
+        return subprocess.run(line, check=True, capture_output=True)
+
+    return run

@@ -3,7 +3,6 @@
 ADVKEY_BENCHMARK_DATA names the data set. This takes several minutes.
 """
 
-import os
 import time
 
 import pytest
@@ -19,10 +18,9 @@ SAMPLES = 1000
 
 @pytest.mark.parametrize(("norm", "eps"), [("linf", 25 / 255), ("l2", 1.0)])
 @pytest.mark.parametrize("adversarial", [None, 25 / 255])
-def test_key_level_against_autoattack(adversarial, norm, eps):
+def test_key_level_against_autoattack(source, adversarial, norm, eps):
     reference = pytest.importorskip("pyautoattack")
     import_art()  # neither side is timed on its imports
-    source = os.environ.get("ADVKEY_BENCHMARK_DATA", "mnist-sample")
     encoded = advkey.encode_dataset(source, defense="plain")
     path = advkey.train(encoded, arch="lenet", epochs=4, adversarial=adversarial)
     data = Artifact.open(Artifact.open(path).input_path("dataset")).tensors()

@@ -22,12 +22,10 @@ def each_c_setting(request, monkeypatch):
     monkeypatch.setattr(dispatch.native, "resources", lambda: request.param)
 
 
-@pytest.fixture(params=["c", "torch", "cuda"])
+@pytest.fixture(params=["c", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request, monkeypatch):
     """Runs a test on each path, and gives the device to put its tensors on."""
     if request.param == "cuda":
-        if not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
         return "cuda"
     if request.param == "torch":
         monkeypatch.setattr(dispatch, "_BUILT", False)

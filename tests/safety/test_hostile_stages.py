@@ -26,6 +26,11 @@ def test_a_forged_schedule_trains_no_surrogate(cli, stored, name, value):
     cli("attack", model, "--knows", "scheme", "--samples", 1).assert_refused("damaged")
 
 
+def test_a_small_file_cannot_claim_a_huge_network(cli, stored):
+    model = forge(stored / MODEL, setting("details.data.shape", [1, 1024, 1024]))
+    cli("predict", model, "unread.png").assert_refused("too small for its network")
+
+
 def test_forged_encoded_data(cli, stored):
     (encoded, *_) = sorted(stored.glob("encoded*"))
     cli("train", forge(encoded, setting("settings.design.members", 99))).assert_refused("damaged")

@@ -17,9 +17,15 @@ def nic(profile: Profile, classes: int, members: int = 1) -> Design:
 
 
 def gat(profile: Profile, classes: int, members: int = 1) -> Design:
-    if classes > _MOST_DETECTORS:
-        raise AdvkeyError(f"gat trains a network a class, so it takes up to {_MOST_DETECTORS}.")
+    require_few_detectors(classes)
     return _guarded("gat", members, {"eps": profile.eps["linf"]}, {"rule": "integrated"})
+
+
+def require_few_detectors(classes: int) -> None:
+    if classes > _MOST_DETECTORS:
+        raise AdvkeyError(
+            f"gat has a network a class, so it takes up to {_MOST_DETECTORS} classes."
+        )
 
 
 def invalid_class(profile: Profile, classes: int, members: int = 1) -> Design:

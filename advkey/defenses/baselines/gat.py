@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from advkey.defenses.baselines.designs import require_few_detectors
 from advkey.defenses.guards import Guard, GuardedRule, Scores, Trainer
 from advkey.defenses.member import Member
 from advkey.defenses.rules import score_of
@@ -14,6 +15,7 @@ class Detectors(Guard):
 
     def __init__(self, member: Member, eps: float) -> None:
         super().__init__(member)
+        require_few_detectors(len(member.codebook))
         self._eps = eps
         no_and_yes = torch.tensor([[0], [1]], dtype=torch.uint8)
         self._detectors = [

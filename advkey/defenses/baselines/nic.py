@@ -112,7 +112,7 @@ class _Head(nn.Module):
         self.bias[~torch.isin(torch.arange(len(self.bias)), labels)] = -1e4
         self.weight[present] = torch.from_numpy(model.coef_).to(layer) / scale
         self.bias[present] = torch.from_numpy(model.intercept_).to(layer)
-        self.bias -= self.weight @ centre
+        self.bias.sub_(self.weight @ centre)
 
     def forward(self, layer: Tensor) -> Tensor:
         return F.linear(layer, self.weight, self.bias).softmax(1)

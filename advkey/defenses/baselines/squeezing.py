@@ -38,7 +38,7 @@ class SqueezingRule(GuardedRule):
         """Minus the logarithm of the largest L1 distance between softmaxes."""
         softmaxes = logits.unflatten(2, (-1, self.classes)).softmax(3)
         distances = (softmaxes[:, :, 1:] - softmaxes[:, :, :1]).abs().sum(3)
-        return -(distances.amax(2) + 1e-7).log()
+        return -torch.log(distances.amax(2) + 1e-7)
 
     def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
         copies = logits.unflatten(2, (-1, self.classes)).movedim(2, 0).flatten(0, 1)
@@ -46,7 +46,7 @@ class SqueezingRule(GuardedRule):
 
 
 def reduce_depth(images: Tensor, bits: int) -> Tensor:
-    steps = 2**bits - 1
+    steps = (1 << bits) - 1
     levels = images * steps
     if not images.requires_grad:
         return levels.round() / steps
