@@ -1,49 +1,64 @@
-"""Files from the first release, opened from a folder other than the one they were made in."""
+"""Files of every released format, opened from a folder other than the one they were made in."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
 
 import advkey
 from advkey.store.artifact import Artifact
+from advkey.store.manifest import FORMAT_VERSION
 from forging import RELEASED, forge
 
-FILES = sorted(f.name for f in RELEASED.iterdir() if f.suffix in (".safetensors", ".parquet"))
-PREDICTIONS = json.loads((RELEASED / "predictions.json").read_text())
+FOLDERS = [RELEASED.parent / f"format-{number}" for number in range(1, FORMAT_VERSION + 1)]
+FILES = [f for d in FOLDERS for f in sorted(d.iterdir()) if f.suffix not in (".md", ".json")]
+MODELS = [file for file in FILES if file.name.startswith("model-")]
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_it_is_whole_and_finds_its_inputs(stored, name):
-    artifact = Artifact.open(stored / name, name.split(".")[0].split("-")[0])
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.name}")
+
+
+@pytest.fixture
+def moved(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("ADVKEY_ARTIFACTS", str(tmp_path / "artifacts"))
+    return shutil.copytree(path.parent, tmp_path / "moved") / path.name
+
+
+@each(FILES)
+def test_it_is_whole_and_finds_its_inputs(moved):
+    artifact = Artifact.open(moved, moved.stem.split("-")[0])
     assert artifact.is_whole()
     for kind, (link,) in artifact.manifest.inputs.items():
         assert "/" not in link["path"]
         assert Artifact.open(artifact.input_path(kind), kind).digest == link["digest"]
 
 
-@pytest.mark.parametrize("defense", PREDICTIONS)
-def test_a_model_gives_the_same_answers(stored, defense):
-    images = Artifact.open(stored / "dataset.safetensors", "dataset").arrays()["test.images"]
-    model = advkey.load(stored / f"model-{defense}.safetensors", stored / "key.safetensors")
-    assert model.predict(images).tolist() == PREDICTIONS[defense]
+@each(MODELS)
+def test_a_model_gives_the_same_answers(moved):
+    images = Artifact.open(moved.with_stem("dataset"), "dataset").arrays()["test.images"]
+    expected = json.loads(moved.with_name("predictions.json").read_text())
+    model = advkey.load(moved, RELEASED / "key.safetensors")
+    assert model.predict(images).tolist() == expected[moved.stem.removeprefix("model-")]
 
 
-@pytest.mark.parametrize("defense", PREDICTIONS)
-def test_encoded_data_still_trains(stored, defense):
-    assert advkey.train(stored / f"encoded-{defense}.safetensors", arch="lenet", epochs=1).exists()
+@each([file for file in FILES if file.name.startswith("encoded-")])
+def test_encoded_data_still_trains(moved):
+    assert advkey.train(moved, arch="lenet", steps=1).exists()
 
 
-def test_the_attack_is_judged_and_reported_as_before(stored):
-    old = stored / "evaluation.parquet"
-    new = advkey.evaluate(stored / "model-pseudorandom.safetensors", stored / "attack.safetensors")
+@each([folder / "attack.safetensors" for folder in FOLDERS])
+def test_the_attack_is_judged_and_reported_as_before(moved):
+    old = moved.with_name("evaluation.parquet")
+    new = advkey.evaluate(Artifact.open(moved).input_path("model"), moved)
     attacked = [pd.read_parquet(path).query("run >= 0") for path in (old, new)]
     assert attacked[0]["prediction"].tolist() == attacked[1]["prediction"].tolist()
     rows = json.loads(advkey.report(old, format="json"))
-    assert [row["error"] for row in rows if row["attack"] == "worst"] == [1.0]
+    assert {row["error"] for row in rows if row["attack"] == "worst"} == {1.0}
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_newer_format_is_refused(cli, stored, name):
-    newer = forge(stored / name, lambda fields, _: fields.update(format=2, something_new=1))
-    cli("inspect", newer).assert_refused("has format 2, and this advkey reads up to 1. Upgrade")
+@each([file for file in FILES if file.parent == RELEASED])
+def test_a_newer_format_is_refused(cli, moved):
+    newer = forge(moved, lambda fields, _: fields.update(format=FORMAT_VERSION + 1, unheard_of=1))
+    cli("inspect", newer).assert_refused(f"reads up to {FORMAT_VERSION}. Upgrade")
