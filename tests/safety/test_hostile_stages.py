@@ -2,6 +2,7 @@
 
 import pytest
 
+import advkey
 from forging import column, forge, setting
 
 MODEL = "model-pseudorandom.safetensors"
@@ -26,9 +27,10 @@ def test_a_forged_schedule_trains_no_surrogate(cli, stored, name, value):
     cli("attack", model, "--knows", "scheme", "--samples", 1).assert_refused("damaged")
 
 
-def test_a_small_file_cannot_claim_a_huge_network(cli, stored):
+def test_a_small_file_cannot_claim_a_huge_network(stored):
     model = forge(stored / MODEL, setting("details.data.shape", [1, 1024, 1024]))
-    cli("predict", model, "unread.png").assert_refused("too small for its network")
+    with pytest.raises(advkey.AdvkeyError, match="too small for its network"):
+        advkey.load(model)
 
 
 def test_forged_encoded_data(cli, stored):
