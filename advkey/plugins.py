@@ -49,6 +49,12 @@ def source_digests(names: Iterable[str]) -> dict[str, str]:
     return {name: current_digest(name) for name in sorted(set(names)) if is_user_code(name)}
 
 
+def require_unchanged(digests: Mapping[str, str]) -> None:
+    """A job may start long after its result was given a place in the cache."""
+    if source_digests(digests) != digests:
+        raise AdvkeyError(f"The code of {' or '.join(digests)} changed while this job waited.")
+
+
 @contextmanager
 def building(what: str, spec: Mapping[str, Any]) -> Iterator[None]:
     """Blame the spec, which came from a file, if one of our own classes cannot be built from it."""

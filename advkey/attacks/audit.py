@@ -22,7 +22,7 @@ from advkey.store.scratch import Scratch
 _BLOCK_SIZE = 300
 _PIXELS_A_SHARD = 1_000_000
 
-Rows = dict[str, Tensor]  # images, position (among the attacked images), target and queries
+Rows = dict[str, Tensor]  # images, position (among the attacked images), target, queries and won
 
 
 @dataclass(frozen=True)
@@ -61,20 +61,19 @@ class Bench:
                 advance(len(shard))
         return found
 
-    def fallen(self, step: Step, found: list[Rows]) -> Tensor:
+    def fallen(self, found: list[Rows]) -> Tensor:
         """For each attacked image, whether any of these rows wins on it."""
-        assert self.predict is not None
         fallen = torch.zeros(len(self.images), dtype=torch.bool)
-        ball = ball_for(step.budget, self.images.shape[1:])
         for rows in found:
-            images, at = rows["images"], rows["position"]
-            won = wins(self.predict(images).cpu(), self.labels[at], images, self.images[at], ball)
-            fallen[at[won]] = True
+            fallen[rows["position"][rows["won"]]] = True
         return fallen
 
     def misclassified(self) -> Tensor:
         assert self.predict is not None
-        return wrong_and_accepted(self.predict(self.images).cpu(), self.labels)
+        if (kept := self.scratch.load("clean")) is None:
+            kept = {"wrong": wrong_and_accepted(self.predict(self.images).cpu(), self.labels)}
+            self.scratch.save("clean", kept)
+        return kept["wrong"]
 
     def _attack(self, step: Step, shard: Tensor) -> Rows:
         attack = import_object(f"advkey.attacks.{entry_for(step.attack).function}")
@@ -86,12 +85,18 @@ class Bench:
             attempts = attack(knows, task)
         spent = knows.oracle.spent if isinstance(knows, KnowsQueries) else labels * 0
         sources = attempts.sources.cpu()
-        return {
+        rows = {
             "images": attempts.images.cpu(),
             "position": shard[sources],
             "target": attempts.targets.cpu(),
             "queries": spent.cpu()[sources],
         }
+        if self.predict and self.plan.cascades:
+            # Kept with the rows, so that a process on another device sees the same survivors.
+            images, at = rows["images"], rows["position"]
+            answers = self.predict(images).cpu()
+            rows["won"] = wins(answers, self.labels[at], images, self.images[at], ball)
+        return rows
 
 
 def run_in_full(bench: Bench, blocks: Sequence[Tensor]) -> list[list[Rows]]:
@@ -106,10 +111,10 @@ def run_cascade(bench: Bench, blocks: Sequence[Tensor]) -> list[list[Rows]]:
     results: list[list[Rows]] = []
     for step in bench.plan.steps:
         found = bench.run(step, bench.probe)
-        adds_something = (bench.fallen(step, found) & ~fallen).any()
+        adds_something = (bench.fallen(found) & ~fallen).any()
         for block in blocks if adds_something or not step.is_costly else ():
             found += bench.run(step, block[~fallen[block]] if results else block)
-        fallen |= bench.fallen(step, found)
+        fallen |= bench.fallen(found)
         count = f"{fallen[attacked].sum()} of {len(attacked)}"
         note(f"{step.knows}, {step.attack}: {count} images have fallen.")
         results.append(found)

@@ -32,7 +32,7 @@ def self_checks(bench: Bench, results: list[list[Rows]]) -> list[Finding]:
     budget, size = white_box[0].budget, len(bench.probe)
     slack, already_wrong = int(_SLACK * size), bench.misclassified()[:size]
     fallen = {
-        step: already_wrong | bench.fallen(step, found)[:size]
+        step: already_wrong | bench.fallen(found)[:size]
         for step, found in zip(bench.plan.steps, results, strict=True)
     }
     ours = _count(*(fallen[step] for step in white_box))
@@ -40,7 +40,7 @@ def self_checks(bench: Bench, results: list[list[Rows]]) -> list[Finding]:
     def fallen_at(other: Budget) -> int:
         down = already_wrong.clone()
         for step in (replace(step, budget=other) for step in white_box):
-            down |= bench.fallen(step, bench.run(step, bench.probe[~down]))[:size]
+            down |= bench.fallen(bench.run(step, bench.probe[~down]))[:size]
         return _count(down)
 
     unbounded = fallen_at(Budget(budget.norm, math.inf))

@@ -18,7 +18,9 @@ def nearest_training_images(
     `wanted` is a mask of images × classes. Images of any other class come last.
     """
     flat = images.flatten(1).float()
-    pool = torch.randperm(len(knows.train_images))[: count_within(pool_values, images)]
+    pool = torch.randperm(len(knows.train_images))
+    is_useless = ~wanted.any(0).cpu()[knows.train_labels[pool]]
+    pool = pool[is_useless.argsort(stable=True)][: count_within(pool_values, images)]
     gaps = flat.new_empty(len(flat), 0)
     nearest = gaps.long()
     for chunk in pool.split(count_within(_VALUES_AT_ONCE, images)):

@@ -70,6 +70,7 @@ def choose_steps(
     eps: str | float | None,
     default_eps: Mapping[str, float],
     quick: bool,
+    keyless: bool = False,
 ) -> list[Step]:
     attacks, levels = _names(attack), _names(knows)
     for level in levels:
@@ -88,20 +89,16 @@ def choose_steps(
     budget = Budget.parse(norm, default_eps[norm] if eps is None else eps)
     if not budget.is_bounded:
         raise AdvkeyError("--eps inf is for a minimum-norm attack, such as --attack hopskipjump.")
+    asked = set(levels or LEVELS)
+    if keyless and "weights" in asked:  # with no key to lack, the exact attacks stand for both
+        asked = asked - {"weights"} | {"key"}
     return [
         Step(name, level, budget)
         for level, names in _SUITE.items()
-        if level in (levels or LEVELS)
+        if level in asked
         for name in names
         if norm in entry_for(name).norms and not (quick and name in _COSTLY)
     ]
-
-
-def without_a_key(steps: list[Step]) -> list[Step]:
-    """With no key to lack, `key` is `weights` too, and its exact attacks stand for both."""
-    if any(step.knows == "key" for step in steps):
-        return [step for step in steps if step.knows != "weights"]
-    return steps
 
 
 def _named(

@@ -15,6 +15,7 @@ from advkey.jobs.job import Failure, Job
 
 _MINUTES = 240
 _LONGEST_PAUSE = 30.0
+_QUEUE_TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,15 @@ class Slurm:
 
 def _is_queued(array: str) -> bool:
     """From the queue itself: submitit asks `sacct`, which needs an accounting database."""
-    queue = subprocess.run(["squeue", "--me", "-ho", "%F"], capture_output=True, text=True)
-    return bool(queue.returncode) or array in queue.stdout.split()
+    for _ in range(_QUEUE_TRIES):  # a busy controller may not answer for a while
+        queue = subprocess.run(["squeue", "--me", "-ho", "%F"], capture_output=True, text=True)
+        if not queue.returncode:
+            return array in queue.stdout.split()
+        time.sleep(_LONGEST_PAUSE)
+    raise AdvkeyError(
+        f"squeue keeps failing ({queue.stderr.strip()}). Array {array} may still be running. "
+        "Finished jobs are kept, so the same command goes on from here."
+    )
 
 
 def _outcome(job: Any) -> Failure | None:

@@ -19,7 +19,7 @@ from advkey.recipes.workspaces import DryWorkspace, QuietWorkspace
 from advkey.reporting import text
 from advkey.stages.keygen import keygen
 from advkey.store.artifact import StrPath
-from advkey.store.keyfile import find_key, key_path
+from advkey.store.keyfile import find_key, key_file_for_jobs, key_path
 
 
 def list_recipes(width: int = 80) -> str:
@@ -67,7 +67,7 @@ def run_recipe(
     host = Host(None, device, data, trust_code, force, cluster)
     if has_key:
         master = find_key(key)
-        host = replace(host, key=key if cluster.get("slurm") else master)  # jobs get the path
+        host = replace(host, key=key_file_for_jobs(key) if cluster.get("slurm") else master)
         if master.bits < bits:
             raise AdvkeyError(
                 f"This needs a {bits}-bit key, and yours has {master.bits}. Name a new file with "

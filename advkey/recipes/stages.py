@@ -92,7 +92,8 @@ class Stages:
 
     def _evaluation(self, lines: list[Line]) -> Made:
         subject = lines[0].subject
-        call = partial(evaluate, members=subject.members, key=self.host.key, **self._computed)
+        here = self._computed | ({"device": "cpu"} if self.host.cluster.get("slurm") else {})
+        call = partial(evaluate, members=subject.members, key=self.host.key, **here)
         inputs = self.model(subject.model), *map(self.attack, attacks_of(lines).values())
         return self._once("evaluate", subject.id, self._describe(lines[0]), call, *inputs)
 

@@ -15,26 +15,26 @@ class Budget:
     eps: float  # on the 0–1 scale, or pixels for L0; infinite for a minimum-norm search
 
     @classmethod
-    def parse(cls, norm: str, eps: str | float) -> "Budget":
+    def parse(cls, norm: str, eps: str | float, option: str = "--eps") -> "Budget":
         require_known("norm", norm, NORMS)
         if str(eps).strip() == "inf":
             return cls(norm, math.inf)
         try:
             value = float(Fraction(str(eps).strip()))
         except (ValueError, ZeroDivisionError, OverflowError):
-            raise AdvkeyError(f"--eps takes a number such as 0.3 or 8/255, not '{eps}'.") from None
+            raise AdvkeyError(f"{option} takes a number like 0.3 or 8/255, not '{eps}'.") from None
         if value <= 0:
-            raise AdvkeyError(f"--eps must be more than 0, not {eps}.")
+            raise AdvkeyError(f"{option} must be more than 0, not {eps}.")
         if norm == "l0":
             if not value.is_integer():
                 raise AdvkeyError(f"In L0, --eps is a whole number of pixels, not {eps}.")
             return cls(norm, value)
         if norm == "linf" and value > 1:
-            raise AdvkeyError(f"--eps is on the 0–1 scale. Did you mean {value:g}/255?")
+            raise AdvkeyError(f"{option} is on the 0–1 scale. Did you mean {value:g}/255?")
         levels = math.floor(value * 255 + 1e-6)  # the slack keeps 8/255 at 8 in floating point
         if levels < 1:
             raise AdvkeyError(
-                f"--eps {eps} is under one byte level (1/255): no image could change."
+                f"{option} {eps} is under one byte level (1/255): no image could change."
             )
         return cls(norm, levels / 255 if norm == "linf" else value)
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps, without_a_key
+from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps
 from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
-from advkey.keys import Key
 from advkey.store.artifact import StrPath
-from advkey.store.keyfile import KeyLike, key_path
-from advkey.store.scratch import Scratch
+from advkey.store.keyfile import KeyLike, key_file_for_jobs
+from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result, Workspace
 
 _ALGORITHM = 2
@@ -52,16 +51,15 @@ def attack(
         raise AdvkeyError(
             "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
         )
-    steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick)
-    if not (attack or card.design.has_transform):
-        steps = without_a_key(steps)
+    keyless = not card.design.has_transform
+    steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick, keyless)
     samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
     plan = Plan(steps, not attack, quick, samples, queries, oblivious)
     count = card.member_count(members)
     if plan.needs_victim or key is not None:
         card.subkeys(key)  # a wrong key is refused even if the result is cached
     if slurm:
-        key = _key_file(key) if plan.needs_victim and card.design.has_transform else None
+        key = key_file_for_jobs(key) if plan.needs_victim and card.design.has_transform else None
     dataset = workspace.dataset_of(card.artifact, data)
     request = Request(
         "attack",
@@ -82,22 +80,11 @@ def attack(
         card.code_digests,
     )
 
-    scratch = Scratch(workspace.root, request.cache_key)
-
-    def compute() -> Result:
+    def compute(scratch: Scratch) -> Result:
         from advkey.stages.attacking import Assault
 
-        return Assault(card, dataset, plan, count, key, seed, workspace, scratch).run(placement)
+        code = card.code_digests
+        assault = Assault(card, dataset, plan, count, key, seed, workspace, scratch, code)
+        return assault.run(placement)
 
-    path = workspace.produce(request, compute, output, force).path
-    scratch.clear()
-    return path
-
-
-def _key_file(key: KeyLike) -> Path:
-    if isinstance(key, Key | bytes) or (path := key_path(key)) is None:
-        raise AdvkeyError(
-            "A cluster's jobs are given the key's path, never its bytes. "
-            "Pass --key with a key file that they can read."
-        )
-    return path.resolve()
+    return produce_resumably(workspace, request, compute, output, force).path

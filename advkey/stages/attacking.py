@@ -14,6 +14,7 @@ from advkey.console import note
 from advkey.defenses.card import ModelCard
 from advkey.jobs.job import Job
 from advkey.jobs.placement import Placement
+from advkey.plugins import require_unchanged
 from advkey.stages.equipping import Attacker
 from advkey.store.artifact import Artifact
 from advkey.store.keyfile import KeyLike
@@ -31,6 +32,7 @@ class Assault:
     seed: int
     workspace: Workspace
     scratch: Scratch
+    code: dict[str, str]  # digests of the user's code when the attack was asked for
 
     def run(self, placement: Placement) -> Result:
         plan, (attacker, bench, samples) = self.plan, self._set_up(placement)
@@ -73,6 +75,7 @@ class Assault:
         return Result(_columns(results, samples), details, str(bench.device))
 
     def _attack_block(self, number: int, device: str | None) -> None:
+        require_unchanged(self.code)
         _, bench, _ = self._set_up(Placement([device]))
         if not self.plan.cascades:
             run_in_full(bench, [bench.blocks[number]])
@@ -101,5 +104,6 @@ def _columns(results: list[list[Rows]], samples: Tensor) -> dict[str, Tensor]:
         for rows in found
     ]
     columns = {name: torch.cat([rows[name] for rows in shards]) for name in shards[0]}
+    columns.pop("won", None)  # that is for `evaluate` to say
     columns["sample"] = samples[columns.pop("position")]
     return columns

@@ -20,11 +20,11 @@ from advkey.devices import choose_device, seeded
 from advkey.jobs.job import Job
 from advkey.networks.network import Blueprint
 from advkey.networks.pretrained import load_pretrained
-from advkey.plugins import is_user_code
+from advkey.plugins import is_user_code, require_unchanged
 from advkey.stages.calibrating import calibrate
-from advkey.store.artifact import section
+from advkey.store.artifact import Artifact, section
 from advkey.store.manifest import digest_of
-from advkey.store.scratch import Scratch
+from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.loop import fit
 from advkey.training.sharpening import sharpen
@@ -88,19 +88,17 @@ class Fitting:
 
             guard.fit(member, images, labels, train)
 
-        requests = self._requests(index)
         with seeded("member", job.seed, index):
             transform = build_transform(spec, subkey, DataCard.of(job.dataset).shape)
             blueprint = Blueprint(schedule.arch, schedule.decoder, schedule.clip)
             member = Member(transform, blueprint, codebook)
-            self._load_or_fit(
-                member.to(choose_device(self.device)).network, requests[0], fit_member
-            )
+            member.to(choose_device(self.device))
+            network = self._load_or_fit(member.network, self._network_request(index), fit_member)
         if design.guard is None:
             return member.eval(), None
         with seeded("guard", job.seed, index):
             guard = build_guard(design.guard, member.eval())
-            self._load_or_fit(guard, requests[1], fit_guard)
+            self._load_or_fit(guard, self._guard_request(network), fit_guard)
         return member, guard.eval()
 
     def jobs(self) -> list[Job]:
@@ -108,7 +106,7 @@ class Fitting:
         return [
             Job(f"Member {index + 1}", partial(_fit_on, replace(self), index))
             for index in range(self.job.design.members)
-            if self.force or not all(map(self.workspace.cached, self._requests(index)))
+            if self.force or not self._is_cached(index)
         ]
 
     def _given(self, index: int) -> tuple[Spec, bytes, Tensor]:
@@ -116,24 +114,31 @@ class Fitting:
         subkey = bytes(secrets[f"subkey.{index}"].tolist()) if design.has_transform else b""
         return design.transform_of(index), subkey, secrets[f"codebook.{index}"]
 
-    def _requests(self, index: int) -> list[Request]:
-        """For the member's network, and for its guard if it has one."""
-        (spec, subkey, codebook), design = self._given(index), self.job.design
-        given = [index, spec, subkey.hex(), codebook.tolist(), design.code, self.request.outside]
-        parts = [given, [given, design.guard]] if design.guard else [given]
-        return [replace(self.request, outside=digest_of(part)) for part in parts]
+    def _network_request(self, index: int) -> Request:
+        (spec, subkey, codebook), code = self._given(index), self.job.design.code
+        given = [index, spec, subkey.hex(), codebook.tolist(), code, self.request.outside]
+        return replace(self.request, outside=digest_of(given))
+
+    def _guard_request(self, network: Artifact) -> Request:
+        """By the network's weights, which training it again may change."""
+        return replace(self.request, outside=digest_of([network.digest, self.job.design.guard]))
+
+    def _is_cached(self, index: int) -> bool:
+        found = self.workspace.cached(self._network_request(index))
+        if found and self.job.design.guard:
+            found = self.workspace.cached(self._guard_request(found))
+        return found is not None
 
     def _load_or_fit(
         self, module: nn.Module, request: Request, fit: Callable[[Scratch], None]
-    ) -> None:
-        scratch = Scratch(self.workspace.root, request.cache_key)
-
-        def compute() -> Result:
+    ) -> Artifact:
+        def compute(scratch: Scratch) -> Result:
             fit(scratch)
             return Result(module.state_dict(), device=str(choose_device(self.device)))
 
-        module.load_state_dict(self.workspace.produce(request, compute, force=self.force).tensors())
-        scratch.clear()
+        artifact = produce_resumably(self.workspace, request, compute, force=self.force)
+        module.load_state_dict(artifact.tensors())
+        return artifact
 
     @cached_property
     def _data(self) -> dict[str, Tensor]:
@@ -141,6 +146,7 @@ class Fitting:
 
 
 def _fit_on(fitting: Fitting, index: int, device: str | None) -> None:
+    require_unchanged(fitting.request.outside)
     replace(fitting, device=device).member(index)
 
 

@@ -65,8 +65,11 @@ def train(
         reject_rate = design.reject_rate
     card = DataCard.of(source)
     images = card.counts["train"]
-    eps = design.adversarial_eps if adversarial is None else adversarial
-    eps = min(Budget.parse("linf", eps).eps, 1.0) if eps or adversarial is not None else 0.0
+    eps = design.adversarial_eps and Budget.parse("linf", design.adversarial_eps).eps
+    if adversarial is not None:
+        eps = min(Budget.parse("linf", adversarial, "--adversarial").eps, 1.0)
+        if design.guard and "eps" in design.guard:
+            design = replace(design, guard=design.guard | {"eps": eps})
     chosen = choose_schedule(
         schedule, design, card.profile, card.shape, images, arch, epochs, init is not None, eps
     )

@@ -44,6 +44,15 @@ def find_key(given: KeyLike, fingerprint: str | None = None) -> Key:
     return key
 
 
+def key_file_for_jobs(key: KeyLike) -> Path:
+    if isinstance(key, Key | bytes) or (path := key_path(key)) is None:
+        raise AdvkeyError(
+            "A cluster's jobs are given the key's path, never its bytes. "
+            "Pass --key with a key file that they can read."
+        )
+    return path.resolve()
+
+
 def write_key(path: Path, key: Key) -> None:
     """Raises FileExistsError sooner than replace a key."""
     manifest = Manifest("key", settings={"bits": key.bits}, key_fingerprint=key.fingerprint)

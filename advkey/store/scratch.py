@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from advkey.errors import AdvkeyError
-from advkey.store.artifact import Artifact
+from advkey.store.artifact import Artifact, StrPath
 from advkey.store.atomic import atomic_file
 from advkey.store.folders import ignored_folder
 from advkey.store.manifest import Manifest, digest_of
 from advkey.store.tensor_file import write_tensors
+from advkey.store.workspace import Request, Result, Workspace
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -48,3 +49,25 @@ class Scratch:
 
     def _path(self, label: Any) -> Path:
         return self._folder / f"{self.owner[:_DIGITS]}-{digest_of(label)[:_DIGITS]}.safetensors"
+
+
+def produce_resumably(
+    workspace: Workspace,
+    request: Request,
+    compute: Callable[[Scratch], Result],
+    output: StrPath | None = None,
+    force: bool = False,
+) -> Artifact:
+    """As `Workspace.produce`. A cache hit leaves the scratch alone: a forced run may be at work."""
+    scratch, computed = Scratch(workspace.root, request.cache_key), []
+
+    def from_scratch() -> Result:
+        if force:
+            scratch.clear()
+        computed.append(True)
+        return compute(scratch)
+
+    artifact = workspace.produce(request, from_scratch, output, force)
+    if computed:
+        scratch.clear()
+    return artifact

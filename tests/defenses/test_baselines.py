@@ -40,6 +40,7 @@ def test_non_local_means_smooths_faint_noise():
     noise = torch.randint(-2, 3, (1, 3, 16, 16), generator=torch.Generator().manual_seed(0))
     images = (128 + noise) / 255
     assert squeezing.non_local_means(images).std() < images.std() / 2
+    assert squeezing.non_local_means(images[:0]).shape == images[:0].shape
 
 
 def test_the_torch_machine_ranks_points_as_scikit_learns_does():
@@ -109,4 +110,16 @@ def test_options_that_do_not_fit_are_refused(cli, baseline, digits):
     cli("train", data, "--rule", "generative").assert_refused("does not apply")
     cli("train", data, "--match", model, "--reject-rate", 0.1).assert_refused("Give one of")
     cli("train", data, "--accuracy", 98).assert_refused("a fraction")
+    cli("train", data, "--adversarial", 8).assert_refused("--adversarial is on the 0–1 scale")
     cli("train", data, "--steps", 0).assert_refused("at least 1")
+
+
+def test_a_guard_is_never_paired_with_a_retrained_network(digits, tmp_path, monkeypatch):
+    def train(defense, **options):
+        encoded = advkey.encode_dataset(digits, defense=defense)
+        return Artifact.open(advkey.train(encoded, steps=3, artifacts=tmp_path, **options))
+
+    before = train("nic").tensors()["guard.0.joint.centre"]
+    monkeypatch.setattr("advkey.training.loop._WARM_UP_STEPS", 2)  # as other arithmetic would
+    train("plain", force=True)
+    assert not torch.equal(train("nic", reject_rate=0.1).tensors()["guard.0.joint.centre"], before)

@@ -45,7 +45,7 @@ def test_the_member_that_users_get_is_the_one_that_is_judged(hardened, held_out)
 
 
 def test_without_a_key_the_weights_are_everything(hardened):
-    levels = worst(hardened)
+    levels = worst(hardened, knows=LEVELS[:-1])
     assert tuple(levels) == LEVELS
     for figure in ("error", "tries", "partial", "reliable"):
         assert levels["weights"][figure] == levels["key"][figure]

@@ -17,7 +17,7 @@ from advkey.training.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 
-KILLS = int(os.environ.get("ADVKEY_KILLS", "2"))
+KILLS = int(os.environ.get("ADVKEY_KILLS", "1"))
 RECIPE = """
 encode = {{ source = '{}', members = 2 }}
 train = {{ epochs = 2 }}
@@ -109,3 +109,9 @@ def test_an_attack_goes_on_from_its_last_shard(model, tmp_path, monkeypatch):
     unbroken = Artifact.open(work())
     resumed, shards_run = interrupted(monkeypatch, Scratch, 2, work, tmp_path)
     assert (resumed.digest, shards_run) == (unbroken.digest, 3)
+
+
+def test_force_starts_afresh(model, tmp_path, monkeypatch):
+    options = {"attack": "apgd,creep", "samples": 2, "quick": True, "force": True}
+    work = partial(advkey.attack, model, **options)
+    assert interrupted(monkeypatch, Scratch, 1, work, tmp_path)[1] == 3

@@ -1,4 +1,4 @@
-"""The shell blocks of the tutorial and of the page on keys, as they are written."""
+"""The manual's commands and examples, as they are written."""
 
 import os
 import re
@@ -6,10 +6,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 import pytest
 from PIL import Image
+
+import advkey
+from advkey.defenses import DEFENSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 # `advkey` hands its arguments and environment to this process, which has already imported torch.
@@ -56,3 +60,26 @@ def test_the_commands_run(cli, tmp_path, monkeypatch, page):
             shell.stdin.write(b"\n")
     assert shell.returncode == 0
     assert "new-photos/0.png" in Path("stdout").read_text("utf-8")
+
+
+def test_the_walk_through_adds_a_defense(trained, held_out, monkeypatch):
+    (source,) = re.findall(
+        r"```python\n(.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.DOTALL
+    )
+    module = ModuleType("advkey.defenses.shuffled")
+    exec(source, vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setitem(DEFENSES, "shuffled", f"{module.__name__}:design")
+    model = advkey.load(trained(defense="shuffled", members=1))
+    assert (model.predict(held_out[0]) == held_out[1]).mean() > 0.8
+
+
+def test_every_link_leads_somewhere():
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, (page.name, target, anchor)

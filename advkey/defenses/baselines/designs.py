@@ -23,9 +23,7 @@ def gat(profile: Profile, classes: int, members: int = 1) -> Design:
 
 def require_few_detectors(classes: int) -> None:
     if classes > _MOST_DETECTORS:
-        raise AdvkeyError(
-            f"gat has a network for each class, and at most {_MOST_DETECTORS}."
-        )
+        raise AdvkeyError(f"gat has a network for each class, and at most {_MOST_DETECTORS}.")
 
 
 def invalid_class(profile: Profile, classes: int, members: int = 1) -> Design:

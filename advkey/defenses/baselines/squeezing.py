@@ -69,11 +69,10 @@ def non_local_means(images: Tensor) -> Tensor:
     from skimage.restoration import denoise_nl_means
 
     pictures = to_bytes(images).movedim(1, -1).cpu().numpy() / np.float32(255)
-    denoised = [
-        denoise_nl_means(picture, 3, 6, 2 / 255, channel_axis=-1).reshape(picture.shape)
-        for picture in pictures
-    ]
-    return _with_gradient_of(images, torch.from_numpy(np.stack(denoised)).movedim(-1, 1).to(images))
+    for picture in pictures:
+        denoised = denoise_nl_means(picture, 3, 6, 2 / 255, channel_axis=-1)
+        picture[:] = denoised.reshape(picture.shape)
+    return _with_gradient_of(images, torch.from_numpy(pictures).movedim(-1, 1).to(images))
 
 
 def _with_gradient_of(smooth: Tensor, exact: Tensor) -> Tensor:
