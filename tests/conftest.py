@@ -17,6 +17,12 @@ from advkey.data.sources import locate
 KEY = bytes(range(16))
 
 
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # under `pytest -n`, the workers already fill the cores
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

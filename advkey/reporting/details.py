@@ -155,7 +155,7 @@ def _curves(audit: Sequence[Row]) -> Section:
         [
             wording.single_name(row) if index == 0 else "",
             row["knows"] if index == 0 else "",
-            f"{point['threshold']:+.3g}" if point["lower_bound"] else "deployed",
+            _threshold(point["threshold"]),
             wording.percent(point["accuracy"]),
             wording.marks([row])
             + AT_LEAST * point["lower_bound"]
@@ -168,6 +168,11 @@ def _curves(audit: Sequence[Row]) -> Section:
     title = f"As the threshold moves: {wording.setting(audit[0])}"
     header: list[Cell] = ["model", "knows", "threshold", ("clean", "accuracy"), "error"]
     return Section(title, header, lines, [note, *caveats(rows)], 2)
+
+
+def _threshold(margin: float) -> str:
+    """Some rules have no lowest threshold, and give a huge margin in its place."""
+    return "deployed" if not margin else "none" if margin < -1e5 else f"{margin:+.3g}"
 
 
 def _models(rows: Sequence[Row]) -> Section:

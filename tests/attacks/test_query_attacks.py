@@ -74,7 +74,7 @@ def test_keeps_to_a_small_query_budget(run, linear, attack, norm, queries, limit
 def test_groups_charge_their_own_images(
     build_knowledge, linear, monkeypatch, attack, norm, queries
 ):
-    monkeypatch.setattr(boundary, "_count_within", lambda values, images: max(3, values >> 22))
+    monkeypatch.setattr(boundary, "count_within", lambda values, images: 3)
     task = linear.task(norm)
     knows = build_knowledge("queries", linear.ensemble, task, linear, queries=200)
     exhausted = torch.arange(len(task.images)) % 3 == 1

@@ -34,7 +34,8 @@ def test_paths_bytes_and_pictures_agree(tmp_path, save, images, picture):
     [("RGBA", "PNG"), ("CMYK", "TIFF"), ("P", "PNG"), ("P", "GIF"), ("RGB", "BMP"), ("RGB", "PPM")],
 )
 def test_colour_modes(images, picture, mode, kind):
-    data = encoded(picture.quantize() if mode == "P" else picture.convert(mode), kind)
+    exact = Image.Quantize.MEDIANCUT  # for so few colours
+    data = encoded(picture.quantize(method=exact) if mode == "P" else picture.convert(mode), kind)
     assert native_shape(data) == SHAPE
     assert np.array_equal(prepare(data, SHAPE), images[0])
 

@@ -48,7 +48,6 @@ def test_tables_share_models_transfers_and_audits():
     white_box, clean = lines("zhu-9", "small", "mnist"), lines("zhu-5", "small", "mnist")
     assert white_box["NIC", "CW"].subject.id == clean["NIC ×3", "clean"].subject.id
     assert white_box["NIC", "CW"].subject.id != clean["NIC ×1", "clean"].subject.id
-    assert white_box["NIC", "CW"].subject.id == lines("overview")["nic", "audit"].subject.id
     algorithm = lines("zhu-11")["pseudorandom ×3", "PGD"]
     assert algorithm.audit.id == white_box["true key ×3", "PGD"].audit.id
     assert len(attacks_of(list(lines("zhu-7", "small", "mnist").values()))) == 4

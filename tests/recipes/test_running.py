@@ -78,7 +78,7 @@ def test_kept_files_give_the_same_table_and_serve_several_recipes(cli, grid, tmp
     files = sorted(tmp_path.glob("kept/*"))
     assert len(files) == 2
     for changes, result in zip(variants, printed, strict=True):
-        assert report_recipe(grid(*changes), *files, format="csv") == result.out
+        assert cli("report", "--recipe", grid(*changes), *files, "--format=csv").out == result.out
     assert "targeted-pgd" in advkey.report(*files) and "noise" in advkey.report(*files)
 
     files[0].write_text("mine")

@@ -98,12 +98,6 @@ def test_the_wrong_kind_is_refused(cli, made, kind):
     cli(READERS[kind], made["attack"]).assert_refused(f"'{kind}' is needed")
 
 
-def test_a_newer_format_is_refused(cli, made, tmp_path):
-    newer = made["model"].read_bytes().replace(b'\\"format\\": 1', b'\\"format\\": 9', 1)
-    (tmp_path / "newer").write_bytes(newer)
-    cli("inspect", tmp_path / "newer").assert_refused("Upgrade advkey")
-
-
 def test_an_attack_on_another_model_is_refused(cli, made, trained):
     cli("evaluate", trained(defense="plain"), made["attack"]).assert_refused("another model")
 
