@@ -17,10 +17,14 @@ def ascend(
     highest: Tensor,
     steps: int,
     stride: float | None,
+    start: Tensor | None,
 ) -> Tensor:
-    """High byte images between two bounds. Those and `stride` are on the 0–1 scale."""
+    """High byte images between two bounds. With no `start`, from anywhere between them.
+
+    All are on the 0–1 scale.
+    """
     width = highest - lowest
-    points = lowest.addcmul(width, torch.rand_like(width))
+    points = lowest.addcmul(width, torch.rand_like(width)) if start is None else start
     for step in range(steps):
         (gradient,) = gradients(height(points.requires_grad_()), [points])
         size = stride or width * (2 * _PATH_LENGTH * (steps - step) / (steps * (steps + 1)))

@@ -32,7 +32,13 @@ class Lesson:
             logits = self.forward(images, self.schedule.noise)
         return logits.float()
 
-    def attacked(self, images: Tensor, score: Callable[[Tensor], Tensor], done: float) -> Tensor:
+    def attacked(
+        self,
+        images: Tensor,
+        score: Callable[[Tensor], Tensor],
+        done: float,
+        from_clean: bool = False,
+    ) -> Tensor:
         """Byte images within ε whose logits `score` highly, when a share `done` is trained."""
         schedule, member = self.schedule, self.member
         eps = schedule.adversarial_eps * min(1.0, done / _RAMP_SHARE)
@@ -47,6 +53,7 @@ class Lesson:
                 bounds[1],
                 schedule.inner_steps,
                 schedule.inner_stride,
+                images / 255 if from_clean else None,
             )
         member.network.train()
         return found
@@ -83,10 +90,14 @@ def noise_class(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> 
 
 
 def detector(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
-    """GAT's: images of label 1 stay clean, and the others are pushed towards them."""
-    others = labels == 0
+    """GAT's: images of label 1 stay clean, and the others are pushed towards them.
+
+    A random start, or a few long steps, leave marks that are easier to learn than the class. So
+    there is no random start, and under long steps half of the others stay clean.
+    """
+    others = (labels == 0).nonzero()[:: 1 if lesson.schedule.inner_stride else 2, 0]
     images = images.clone()
-    images[others] = lesson.attacked(images[others], lambda logits: logits[:, 0], done)
+    images[others] = lesson.attacked(images[others], lambda z: z[:, 0], done, from_clean=True)
     return label(lesson, images, labels, done)
 
 
