@@ -66,4 +66,4 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def _is_text(kind: pa.DataType) -> bool:
     values = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return values in (pa.string(), pa.large_string())
+    return values in (pa.string(), pa.large_string(), pa.null())  # null: no row has any text

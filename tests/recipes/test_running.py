@@ -101,3 +101,10 @@ def test_a_smoke_test_is_marked_as_no_result(cli, grid, tmp_path):
     assert all("NO RESULT" in row["dataset"] for row in rows.values())
     assert rows["keyed ×1", "transfer", "error"]["samples"] == 2
     cli("run", grid(), "--smoke", "--keep", tmp_path).assert_refused("no result")
+
+
+def test_kept_files_with_no_attack_open(cli, grid, tmp_path):
+    recipe = grid(('"targeted-pgd"', '"none"'))
+    printed = cli("run", recipe, "--keep", tmp_path / "kept").out
+    assert "paper" in printed
+    assert cli("report", "--recipe", recipe, *tmp_path.glob("kept/*")).out == printed
