@@ -95,7 +95,7 @@ def choose_schedule(
 
 
 def _hardened(schedule: Schedule, profile: Profile, eps: float) -> Schedule:
-    """More epochs gain more than more steps of the attack, or than augmentation."""
+    """Passes are dear, so they go to epochs before attack steps or augmentation."""
     return replace(
         schedule.adversarial(eps),
         inner_steps=1 if eps < 0.15 else 2,

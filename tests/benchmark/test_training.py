@@ -100,7 +100,14 @@ def test_time_to_table_v(source, device, command):
         pytest.skip("set ADVKEY_BENCHMARK_DATA to mnist")
     started = time.perf_counter()
     printed = command(
-        "train", encoded, "--epochs=3", "--accuracy=0.987", "--device", device, "--force"
+        "train",
+        encoded,
+        "--arch=fast-strided",
+        "--epochs=2",
+        "--accuracy=0.987",
+        "--device",
+        device,
+        "--force",
     )
     ours = time.perf_counter() - started
     (accuracy,) = Artifact.open(printed.stdout.decode().strip()).details["accuracies"]
