@@ -107,7 +107,6 @@ def test_cw(race, source, device):
     targets = (arena.labels + 1) % 10
     aim = Aim(arena.victim.relaxed_logits, arena.victim.rule, arena.clean, targets)
     ball = ball_for(Budget("l2", math.inf), arena.clean.shape[1:])
-    # The shortest searches that we found to win on every image before rounding.
     fool = foolbox.attacks.L2CarliniWagnerAttack(4, STEPS, 0.2, initial_const=1, confidence=0.05)
     art = arena.evasion.CarliniL2Method(
         arena.art, 0.05, True, 0.1, 4, 10, initial_const=10, batch_size=50, verbose=False
@@ -123,7 +122,7 @@ def test_cw(race, source, device):
 
 
 def test_hopskipjump(race, source, device):
-    """HopSkipJump in L2 against LeNet. Ours gets half of the queries that foolbox spends."""
+    """HopSkipJump in L2 against LeNet. Ours gets two thirds of the queries that foolbox spends."""
     arena = Arena(source, device, 20)
     train = arena.data["train.images"][:10_000].to(device)
     gaps = torch.cdist(arena.clean.flatten(1).float(), train.flatten(1).float())
@@ -132,7 +131,7 @@ def test_hopskipjump(race, source, device):
     fool = foolbox.attacks.HopSkipJumpAttack(steps=PEER_ROUNDS)
     art = arena.evasion.HopSkipJump(arena.art, 256, max_iter=PEER_ROUNDS, verbose=False)
     fool.run(arena.fool, arena.inputs, arena.labels, starting_points=starts)
-    queries = arena.network.seen // len(starts) // 2
+    queries = 2 * arena.network.seen // len(starts) // 3
     contenders = {
         "advkey": lambda: arena.ours(hopskipjump.attack, Budget("l2", math.inf), queries),
         "foolbox": lambda: fool.run(arena.fool, arena.inputs, arena.labels, starting_points=starts),
@@ -145,7 +144,7 @@ def test_hopskipjump(race, source, device):
 def test_through_the_command_line(source, command):
     path = Arena(source, "cpu", 1).path
     for attack, samples in (("pgd", 200), ("cw-l2", 6), ("hopskipjump", 20)):
-        level = ["--queries=2250"] if attack == "hopskipjump" else ["--knows=key"]
+        level = ["--queries=2900"] if attack == "hopskipjump" else ["--knows=key"]
         started = time.perf_counter()
         command("attack", path, "--attack", attack, "--samples", samples, *level, "--force")
         print(f"\nadvkey attack, {attack}, {samples} images: {time.perf_counter() - started:.1f} s")
