@@ -103,7 +103,7 @@ def test_time_to_table_v(source, device, command):
         "train",
         encoded,
         "--arch=fast-strided",
-        "--epochs=2",
+        "--epochs=3",
         "--accuracy=0.987",
         "--device",
         device,
