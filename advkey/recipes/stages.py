@@ -92,7 +92,9 @@ class Stages:
 
     def _evaluation(self, lines: list[Line]) -> Made:
         subject = lines[0].subject
-        here = self._computed | ({"device": "cpu"} if self.host.cluster.get("slurm") else {})
+        here = dict(self._computed)
+        if self.host.cluster.get("slurm"):  # the device is that of the nodes
+            here["device"] = "cpu"
         call = partial(evaluate, members=subject.members, key=self.host.key, **here)
         inputs = self.model(subject.model), *map(self.attack, attacks_of(lines).values())
         return self._once("evaluate", subject.id, self._describe(lines[0]), call, *inputs)
