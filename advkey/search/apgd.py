@@ -23,9 +23,7 @@ def apgd(goal: Goal, ball: Ball, steps: int) -> Record:
     checks, last_check = _checkpoints(steps), 0
 
     for step in range(steps + 1):
-        images = ball.to_bytes(point, clean)
-        inputs = (images / 255).requires_grad_()
-        progress, staying = record.visit(images, goal.ensemble.relaxed_logits(inputs))
+        inputs, progress, staying = record.visit_with_gradient(ball.to_bytes(point, clean))
         if step == steps or not staying.any():
             break
         direction = ball.steepest(_usable(gradients(progress, [inputs])[0], point))

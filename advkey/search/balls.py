@@ -21,6 +21,10 @@ def l2_norm(changes: Tensor) -> Tensor:
     return per_image(changes.flatten(1).norm(dim=1))
 
 
+def unit_length(changes: Tensor) -> Tensor:
+    return changes / l2_norm(changes).clamp(min=1e-30)
+
+
 class Ball(ABC):
     unit = 255  # byte levels to one unit of ε
 
@@ -101,7 +105,7 @@ class L2Ball(Ball):
         return sizes.square().sum(1, dtype=torch.float64) - (self.radius**2 + TOLERANCE)
 
     def steepest(self, gradient: Tensor) -> Tensor:
-        return gradient / l2_norm(gradient).clamp(min=1e-30)
+        return unit_length(gradient)
 
     def _size(self, changes: Tensor) -> Tensor:
         return l2_norm(changes).flatten()

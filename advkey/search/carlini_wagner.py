@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from advkey.search.aim import Aim, rival_lead
-from advkey.search.balls import Ball, l2_norm, per_image
+from advkey.search.balls import Ball, per_image, unit_length
 from advkey.search.goal import SAFE_MARGIN
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.5, 0.95
@@ -35,7 +35,7 @@ def carlini_wagner(aim: Aim, ball: Ball, steps: int) -> Tensor:
     for step in range(1, steps + 1):
         images = (clean + changes).round().to(torch.uint8)
         direction, logits = aim.descent(rival_lead, images)
-        direction = direction / l2_norm(direction).clamp(min=1e-30)  # sigmoids saturate
+        direction = unit_length(direction)  # sigmoids saturate
         nearest, margin = aim.rule.decide(logits)
         succeeded = (nearest == aim.targets) & (margin > SAFE_MARGIN)
         sizes = (ball.distance(images, clean) * ball.unit).float()

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor
 
-from advkey.search.balls import Ball, LinfBall, l2_norm
+from advkey.search.balls import Ball, LinfBall, unit_length
 from advkey.search.goal import Goal, Record, gradients
 
 _DECAY = 0.8
@@ -27,21 +27,15 @@ def creep(goal: Goal, ball: Ball, steps: int, starts: Tensor | None = None) -> R
     first_step = min(_FIRST_STEP * ball.stride, _LONGEST_STEP * (1 if is_linf else side))
 
     for step in range(steps + 1):
-        images = ball.to_bytes(point, clean)
-        inputs = (images / 255).requires_grad_()
-        progress, staying = record.visit(images, goal.ensemble.relaxed_logits(inputs))
+        inputs, progress, staying = record.visit_with_gradient(ball.to_bytes(point, clean))
         if step == steps or not staying.any():
             break
         (gradient,) = gradients(progress, [inputs])
-        pull = _DECAY * pull + _unit(gradient)
-        direction = _unit(pull)
+        pull = _DECAY * pull + unit_length(gradient)
+        direction = unit_length(pull)
         if is_linf:
             direction = (direction * side).clamp(-_MOST_LEAD, _MOST_LEAD)
         point = ball.project(point + first_step * (1 - step / steps) * direction, clean)
         if not staying.all():
             clean, point, pull = clean[staying], point[staying], pull[staying]
     return record
-
-
-def _unit(vectors: Tensor) -> Tensor:
-    return vectors / l2_norm(vectors).clamp(min=1e-30)

@@ -46,6 +46,11 @@ class Record:
         self.active = active[staying]
         return progress, staying
 
+    def visit_with_gradient(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """As `visit`, led by the floats in which the progress is differentiable."""
+        inputs = (images / 255).requires_grad_()
+        return inputs, *self.visit(images, self.goal.ensemble.relaxed_logits(inputs))
+
 
 def is_safely_wrong(rule: Rule, logits: Tensor, labels: Tensor) -> Tensor:
     nearest, margin = rule.decide(logits)

@@ -4,7 +4,7 @@
 import torch
 from torch import Tensor
 
-from advkey.search.balls import Ball, l2_norm
+from advkey.search.balls import Ball, unit_length
 from advkey.search.goal import Goal, Record, gradients
 
 _DECAY = 0.9
@@ -20,7 +20,7 @@ def momentum(goal: Goal, ball: Ball, steps: int) -> Record:
         inputs = (point / 255).requires_grad_()
         logits = torch.stack([scorer.relaxed(_shifted(inputs)) for scorer in ensemble.scorers])
         (gradient,) = gradients(ensemble.rule.progress(logits, goal.targets), [inputs])
-        pull = _DECAY * pull + gradient / l2_norm(gradient).clamp(min=1e-30)
+        pull = _DECAY * pull + unit_length(gradient)
         size = 2 * _PATH_LENGTH * ball.stride * (1 - step / steps) / steps
         point = ball.project(point + size * ball.steepest(pull), clean)
     record, images = Record(goal), ball.to_bytes(point, clean)

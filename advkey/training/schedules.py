@@ -80,13 +80,17 @@ def choose_schedule(
         raise AdvkeyError("--init needs --arch, to say which network the weights belong to.")
     if epochs is not None and epochs < 1:
         raise AdvkeyError("--epochs must be at least 1.")
-    require_known("schedule", name, SCHEDULES)
+    is_small = shape[0] == 1 and max(shape[1:]) <= 48
+    if require_known("schedule", name, SCHEDULES) == "fast":
+        ordinary = "fast-small" if is_small else "fast-residual"
+        arch = arch or ("fast-strided" if design.adversarial_eps else ordinary)
+        schedule = _fast(arch, design, profile, shape, images, epochs, pretrained)
+    elif design.adversarial_eps:
+        raise AdvkeyError(f"--defense {design.defense} is from no paper: drop --schedule.")
+    else:
+        schedule = _paper(arch, design, profile, is_small, epochs)
     if design.adversarial_eps:
-        if name != "fast":
-            raise AdvkeyError(f"--defense {design.defense} is from no paper: drop --schedule.")
-        fast = _fast(arch or "fast-strided", design, profile, shape, images, epochs, pretrained)
-        return _hardened(fast, profile, eps)
-    schedule = _ordinary(name, design, profile, shape, images, arch, epochs, pretrained)
+        return _hardened(schedule, profile, eps)
     if design.noise_class:
         if eps:
             raise AdvkeyError(f"--adversarial does not apply to --defense {design.defense}.")
@@ -105,20 +109,9 @@ def _hardened(schedule: Schedule, profile: Profile, eps: float) -> Schedule:
     )
 
 
-def _ordinary(
-    name: str,
-    design: Design,
-    profile: Profile,
-    shape: Shape,
-    images: int,
-    arch: str | None,
-    epochs: int | None,
-    pretrained: bool,
+def _paper(
+    arch: str | None, design: Design, profile: Profile, is_small: bool, epochs: int | None
 ) -> Schedule:
-    is_small = shape[0] == 1 and max(shape[1:]) <= 48
-    if name == "fast":
-        default = "fast-small" if is_small else "fast-residual"
-        return _fast(arch or default, design, profile, shape, images, epochs, pretrained)
     if design.code:  # Zhu, section V-B
         network = arch or profile.paper_network
         schedule = Schedule(
