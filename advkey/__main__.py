@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
 from typing import NoReturn
@@ -15,7 +16,10 @@ _SHOW_CURSOR = b"\x1b[?25h\n"  # a progress bar hides it
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # not in a background job
         signal.signal(signal.SIGINT, _unwind)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if sys.stderr is None:
+        # Otherwise the next file to be opened would take its number, and libraries' warnings.
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has × or ε
     try:
         from advkey import cli

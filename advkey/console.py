@@ -11,7 +11,8 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # closed, and `print` would fall back on stdout
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -14,7 +14,9 @@ from advkey.attacks.digests import Digests
 from advkey.attacks.each_target import steps_for
 from advkey.attacks.knowledge import KnowsWeights
 from advkey.attacks.task import Attempts, Task
-from advkey.search.aim import Aim, cross_entropy, rival_lead
+from advkey.search.aim import Aim, cross_entropy, hinged_lead
+from advkey.search.carlini_wagner import from_angles, to_angles
+from advkey.transforms.injection import to_bytes
 
 
 def _pgd_step(aim: Aim, encodings: Tensor) -> Tensor:
@@ -22,15 +24,15 @@ def _pgd_step(aim: Aim, encodings: Tensor) -> Tensor:
 
 
 def _cw_step(aim: Aim, encodings: Tensor) -> Tensor:
-    angles = ((encodings / 127.5 - 1) * 0.999999).atanh()  # finite at 0 and 255
-    return 127.5 * (1 + (angles + aim.descent(rival_lead, encodings)[0]).tanh())
+    return from_angles(to_angles(encodings) + aim.descent(hinged_lead, encodings)[0])
 
 
 def _attack(knows: KnowsWeights, task: Task, step: Callable[[Aim, Tensor], Tensor]) -> Attempts:
     digests, ball = Digests(knows, task), task.ball
 
     def run(aim: Aim, clean: Tensor) -> Tensor:
-        images = ball.to_bytes(ball.random_point(clean), clean)
+        # Line 29 adds N(0, 1) on the 0–1 scale. Only the first mapping brings it within budget.
+        images = to_bytes(clean / 255 + torch.randn(clean.shape, device=clean.device))
         for _ in range(steps_for(task)):
             previous, before = images, digests.encode(images)
             after = step(aim, before)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ class Bench:
     labels: Tensor
     knowledge: Callable[[str, Tensor], Knowledge]  # for a level, and the images to count queries on
     predict: Callable[[Tensor], Tensor] | None  # the victim's, if the plan may consult it
+    test_sample: tuple[Tensor, Tensor]  # images and labels, on which to measure surrogates
     seed: int
     device: torch.device
     scratch: Scratch
@@ -75,14 +76,28 @@ class Bench:
             self.scratch.save("clean", kept)
         return kept["wrong"]
 
+    def surrogate_accuracy(self, step: Step) -> float | None:
+        """How often the model that `step` searches on is right, if it has to answer."""
+        if step.surrogate is None:
+            return None
+        if (kept := self.scratch.load(label := [step.knows, step.surrogate])) is None:
+            images, labels = self.test_sample
+            surrogate = getattr(self.knowledge(step.knows, images), step.surrogate)()
+            kept = {"right": surrogate.decide(images).nearest.cpu() == labels}
+            self.scratch.save(label, kept)
+        return int(kept["right"].sum()) / len(kept["right"])
+
     def _attack(self, step: Step, shard: Tensor) -> Rows:
         attack = import_object(f"advkey.attacks.{entry_for(step.attack).function}")
         clean, labels = self.images[shard].to(self.device), self.labels[shard].to(self.device)
         knows, ball = self.knowledge(step.knows, clean), ball_for(step.budget, clean.shape[1:])
         task = Task(step.attack, clean, labels, ball, self.plan.quick, self.plan.is_audit)
-        with seeded("attack", self.seed, step, int(shard[0])):
+        # Zhu's Table X maps back the very digests of Table IX.
+        search = replace(step, attack=step.attack.removesuffix("-forced"))
+        with seeded("attack", self.seed, search, int(shard[0])):
             _seed_other_generators()
             attempts = attack(knows, task)
+        self.surrogate_accuracy(step)  # now, while this process has the surrogate
         spent = knows.oracle.spent if isinstance(knows, KnowsQueries) else labels * 0
         sources = attempts.sources.cpu()
         rows = {

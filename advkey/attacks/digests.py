@@ -36,7 +36,8 @@ class Digests:
     def attempts(self, run: Callable[[Aim, Tensor], Tensor]) -> Attempts:
         """`run(aim, clean)` turns an aim at the encodings of `clean` into images."""
         rule = self._networks.rule
-        size = max(1, self._networks.batch_size(self._task.images) // self._table.shape[1])
+        digest_size = self._table.shape[1] // len(self._members)  # members run one at a time
+        size = max(1, self._networks.batch_size(self._task.images) // digest_size)
 
         def run_batch(clean: Tensor, targets: Tensor) -> Tensor:
             return run(Aim(self._logits, rule, self.encode(clean), targets), clean)
@@ -57,24 +58,28 @@ class Digests:
     ) -> Tensor:
         """Give each pixel the value within budget whose digests are nearest to its block.
 
-        If `forced`, a pixel whose block has moved at all may not keep its value. An L2 budget
-        goes to the pixels in order of `priority`, by default the size of their change.
+        If `forced`, a pixel whose block has moved at all may not keep its value.
+
+        An L2 budget goes to the largest changes first, and each one's size is subtracted from it
+        (VI-D). With a `priority` it goes in that order, and what is left is the budget less the
+        L2 distance so far (Algorithm 1).
         """
         blocks, origins = encodings.flatten(1, 2), clean.flatten(1)
         must_move = (encodings != self.encode(clean)).any(3).flatten(1) & forced
         values = origins.clone()
         pending = torch.ones_like(must_move)
         reach = torch.full(origins.shape, ball.radius + 1e-6, device=clean.device)
+        power = 1 if priority is None else 2
         while pending.any():
             values[pending] = self._nearest(
                 blocks[pending], origins[pending], reach[pending], must_move[pending]
             )
             if not isinstance(ball, L2Ball):
                 break
-            costs = (values.double() - origins).square()
-            priority = costs if priority is None else priority.flatten(1)
-            pending, left = _unaffordable(costs, priority, ball.radius**2 + 1e-7)
-            reach = left.sqrt().floor().float().expand_as(origins)
+            gaps = (values.double() - origins).abs()
+            priority = gaps if priority is None else priority.flatten(1)
+            pending, left = _unaffordable(gaps, priority, ball.radius + 1e-7, power)
+            reach = left.floor().float().expand_as(origins)
         return values.view(clean.shape)
 
     def _nearest(self, blocks: Tensor, origins: Tensor, reach: Tensor, must_move: Tensor) -> Tensor:
@@ -95,10 +100,16 @@ class Digests:
         )
 
 
-def _unaffordable(costs: Tensor, priority: Tensor, budget: float) -> tuple[Tensor, Tensor]:
-    """Pay in order until a pixel does not fit. Gives the later ones too dear for what is left."""
+def _unaffordable(
+    gaps: Tensor, priority: Tensor, budget: float, power: int
+) -> tuple[Tensor, Tensor]:
+    """Pay in order until a pixel does not fit, where the sum spent is a norm of this power.
+
+    Returns which pixels are too dear from there on, and what is left for each image.
+    """
     order = priority.argsort(dim=1, descending=True, stable=True)
-    totals = costs.gather(1, order).cumsum(1)
-    unpaid = totals > budget
-    left = budget - totals.masked_fill(unpaid, 0).amax(1, keepdim=True)
-    return torch.empty_like(unpaid).scatter_(1, order, unpaid) & (costs > left), left
+    costs = gaps.gather(1, order)
+    left_before = budget - (costs.pow(power).cumsum(1) - costs.pow(power)).pow(1 / power)
+    unpaid = (costs > left_before).cumsum(1) > 0
+    left = left_before.masked_fill(~unpaid, 0).amax(1, keepdim=True)
+    return torch.empty_like(unpaid).scatter_(1, order, unpaid) & (gaps > left), left

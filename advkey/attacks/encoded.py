@@ -23,7 +23,9 @@ def _attack(knows: KnowsWeights, task: Task, search: Search, forced: bool) -> At
     return digests.attempts(run)
 
 
+_cw = partial(carlini_wagner, tanh=True, zhu=True)
+
 pgd_attack = partial(_attack, search=pgd, forced=False)
-cw_attack = partial(_attack, search=carlini_wagner, forced=False)
+cw_attack = partial(_attack, search=_cw, forced=False)
 forced_pgd_attack = partial(_attack, search=pgd, forced=True)
-forced_cw_attack = partial(_attack, search=carlini_wagner, forced=True)
+forced_cw_attack = partial(_attack, search=_cw, forced=True)

@@ -1,4 +1,4 @@
-"""Adversarial images to and from other tools, as PNG files or an .npz."""
+"""Adversarial images to and from other tools, as PNG files or NumPy arrays."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,16 @@ import torch
 from torch import Tensor
 
 from advkey.data.images import find_images, prepare, to_picture
+from advkey.data.limits import images_per_chunk
 from advkey.data.pictures import native_shape
-from advkey.data.stored_arrays import StoredArray, array_names, as_images
+from advkey.data.stored_arrays import StoredArray, array_names, as_images, unit_floats
 from advkey.errors import AdvkeyError
+from advkey.search.balls import Ball, per_image
 from advkey.shape import Shape
 from advkey.store.artifact import Artifact
 from advkey.store.atomic import atomic_file
+
+_FLOAT_ERROR = 1e-4  # of a distance that another tool summed in float32
 
 
 def export_pictures(attack: Artifact, folder: Path) -> None:
@@ -28,12 +32,28 @@ def export_pictures(attack: Artifact, folder: Path) -> None:
             to_picture(image.numpy()).save(file, "PNG")
 
 
-def read_foreign(path: Path, shape: Shape, test_images: int) -> tuple[Tensor, Tensor]:
-    """The images, and for each the index in the test split of the image it was made from."""
-    images, samples = _read_folder(path, shape) if path.is_dir() else _read_npz(path, shape)
-    if len(samples) != len(images) or not 0 <= min(samples) <= max(samples) < test_images:
-        raise AdvkeyError(f"{path} needs a sample number from 0 to {test_images - 1} an image.")
-    return images, torch.tensor(samples)
+def read_foreign(path: Path, originals: Tensor, ball: Ball, floats: Ball) -> tuple[Tensor, Tensor]:
+    """Byte images, and for each the index in `originals` of the image that it was made from.
+
+    Floats that lie within the ball `floats` are rounded into `ball`, which is for bytes.
+    """
+    _, channels, height, width = originals.shape
+    read = _read_folder if path.is_dir() else _read_arrays
+    images, numbers = read(path, (channels, height, width))
+    if len(numbers) != len(images) or not 0 <= min(numbers) <= max(numbers) < len(originals):
+        raise AdvkeyError(f"{path} needs a sample number from 0 to {len(originals) - 1} an image.")
+    samples = torch.tensor(numbers)
+    if images.dtype == torch.uint8:
+        return images, samples
+    rounded = torch.empty_like(images, dtype=torch.uint8)
+    for at in torch.arange(len(images)).split(images_per_chunk(originals[0].numel())):
+        points, clean = images[at] * 255, originals[samples[at]]
+        # In L0, a change of under half a level is no change.
+        points = points.round() if ball.budget.norm == "l0" else points
+        fits = floats.distance(points, clean) <= floats.budget.eps * (1 + _FLOAT_ERROR) + 1e-6
+        nearest = points.round().clamp(0, 255).to(torch.uint8)
+        rounded[at] = torch.where(per_image(fits), ball.to_bytes(points, clean), nearest)
+    return rounded, samples
 
 
 def _read_folder(folder: Path, shape: Shape) -> tuple[Tensor, list[int]]:
@@ -46,7 +66,7 @@ def _read_folder(folder: Path, shape: Shape) -> tuple[Tensor, list[int]]:
     return torch.from_numpy(np.stack([prepare(file, shape) for file in files])), samples
 
 
-def _read_npz(path: Path, shape: Shape) -> tuple[Tensor, list[int]]:
+def _read_arrays(path: Path, shape: Shape) -> tuple[Tensor, list[int]]:
     names = array_names(path)
     if "images" not in names and len(names) != 1:
         raise AdvkeyError(f"{path} needs an array 'images', and 'sample' for their test indices.")
@@ -58,7 +78,9 @@ def _read_npz(path: Path, shape: Shape) -> tuple[Tensor, list[int]]:
         samples = np.concatenate(list(StoredArray(path, "sample").blocks()))
     if samples.dtype.kind not in "iu":
         raise AdvkeyError(f"'sample' in {path} must hold integers.")
-    images = np.concatenate(list(array.chunks(range(count), shape)))
+    images = unit_floats(stored) if array.shape == shape else None
+    if images is None:
+        images = np.concatenate(list(array.chunks(range(count), shape)))
     return torch.from_numpy(images), samples.ravel().tolist()
 
 

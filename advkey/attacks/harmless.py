@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from hashlib import sha256
 
 import numpy as np
 import torch
@@ -29,8 +30,9 @@ def _shifted(images: Tensor, levels: Tensor | int) -> Tensor:
 
 
 def _noisy(images: Tensor) -> Tensor:
-    """Each byte moves by up to 2 levels, the same way in every run."""
-    draws = np.frombuffer(KeyStream(b"advkey/noise").bytes(images.numel()), np.uint8)
+    """Each byte moves by up to 2 levels, drawn from the image so as to be the same in any batch."""
+    streams = (KeyStream(sha256(image.numpy().tobytes()).digest()) for image in images)
+    draws = np.frombuffer(b"".join(s.bytes(images[0].numel()) for s in streams), np.uint8)
     levels = torch.from_numpy(draws % (2 * _LEVELS + 1)).view(images.shape)
     return _shifted(images, levels.short() - _LEVELS)
 

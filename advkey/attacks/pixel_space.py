@@ -7,6 +7,7 @@ from advkey.attacks.knowledge import Knowledge, KnowsWeights
 from advkey.attacks.task import Attempts, Task
 from advkey.defenses.ensemble import Ensemble
 from advkey.search.aim import Aim
+from advkey.search.balls import Ball
 from advkey.search.carlini_wagner import carlini_wagner
 from advkey.search.pgd import pgd
 
@@ -17,6 +18,15 @@ def pgd_attack(knows: Knowledge, task: Task) -> Attempts:
 
 def cw_attack(knows: Knowledge, task: Task) -> Attempts:
     return _attack(knows.proxy(), task, carlini_wagner)
+
+
+def tanh_cw(knows: Knowledge, task: Task) -> Attempts:
+    """As Taran ran it. A pixel takes longer to move under tanh, so it gets twice the steps."""
+
+    def search(aim: Aim, ball: Ball, steps: int) -> Tensor:
+        return carlini_wagner(aim, ball, 2 * steps, tanh=True)
+
+    return _attack(knows.proxy(), task, search)
 
 
 def shared_codes_pgd(knows: KnowsWeights, task: Task) -> Attempts:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from advkey.attacks.catalogue import entry_for
+from advkey.attacks.catalogue import ART_PREFIX, entry_for
 from advkey.attacks.levels import LEVELS
 from advkey.errors import AdvkeyError, require_known
 from advkey.search.budget import NORMS, Budget
@@ -30,6 +30,13 @@ class Step:
     attack: str
     knows: str
     budget: Budget
+
+    @property
+    def surrogate(self) -> str | None:
+        """Which of the attacker's own models it searches on, if any."""
+        source = entry_for(self.attack).searches_on
+        only_asks = self.knows == "queries" and self.attack.startswith(ART_PREFIX)
+        return None if only_asks or (source, self.knows) == ("proxy", "key") else source
 
     @property
     def is_costly(self) -> bool:

@@ -6,15 +6,22 @@ from torch import Tensor
 from advkey.keys import KeyStream
 from advkey.store.manifest import digest_of
 
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, however many are taken
+
 
 def attack_order(labels: Tensor) -> Tensor:
-    """Indices into the test split, ordered so that any first n are stratified by class."""
+    """Indices into the test split, of which any first n hold each class in its true proportion.
+
+    A class's images are spaced evenly along the order. Its first comes at its own fraction of that
+    spacing, so that classes too small for one image each still get their share between them.
+    """
     shuffled = torch.from_numpy(KeyStream(b"advkey/samples").permutation(len(labels)))
     place = torch.empty(len(labels), dtype=torch.float64)
-    for label in labels.unique():
-        members = labels[shuffled] == label
-        count = int(members.sum())
-        place[members] = torch.arange(count, dtype=torch.float64) / count
+    classes, counts = labels.unique(return_counts=True)
+    for rank, at in enumerate(counts.argsort(descending=True, stable=True).tolist()):
+        count, offset = int(counts[at]), (0.5 + rank * _GOLDEN) % 1
+        spaced = (torch.arange(count, dtype=torch.float64) + offset) / count
+        place[labels[shuffled] == classes[at]] = spaced
     return shuffled[place.argsort(stable=True)]
 
 

@@ -1,16 +1,31 @@
 """The command line: a file a command, each of which parses, calls a stage, and prints."""
 
 import sys
+from collections import Counter
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from advkey.cli import attack, encode, evaluate, inspect, keygen, predict, report, run, train
 from advkey.console import note
 from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.redaction import redact
 from advkey.version import VERSION
+
+_OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one, where the last would win unseen."""
+        given = [] if ctx.resilient_parsing else self.make_parser(ctx).parse_args(list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise AdvkeyError(f"{option.opts[-1]} is given {count} times. It takes one value.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,7 +44,7 @@ for command in (
     inspect.inspect,
     run.run,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -63,6 +78,12 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         note(redact(f"Error: {error.strerror or error}{where}."))
+        sys.exit(2)
+    except (MemoryError, RuntimeError) as error:
+        # torch reports a failed allocation as a RuntimeError.
+        if isinstance(error, RuntimeError) and not any(w in str(error) for w in _OUT_OF_MEMORY):
+            raise
+        note("Error: Out of memory. Free some, or use a smaller --size or fewer --samples.")
         sys.exit(2)
 
 

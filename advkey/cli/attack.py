@@ -6,6 +6,7 @@ from advkey.attacks.levels import LEVELS
 from advkey.attacks.plan import FULL_QUERIES
 from advkey.cli import options
 from advkey.cli.options import flag, option
+from advkey.cli.output import print_path
 
 
 def attack(
@@ -47,4 +48,4 @@ def attack(
     Example:
       attack=$(advkey attack "$model" --eps 0.3 --samples 200)
     """
-    print(advkey.attack(**locals()))
+    print_path(advkey.attack(**locals()))

@@ -5,6 +5,7 @@ import typer
 
 import advkey
 from advkey.cli.options import Artifacts, Force, Key, Output, flag, option
+from advkey.cli.output import print_path
 from advkey.defenses import DEFENSES
 
 
@@ -31,6 +32,9 @@ def encode_dataset(
     code_bits: Annotated[int | None, option("Bits in each multi-bit label.")] = None,
     code_weight: Annotated[int | None, option("Bits set in each label; 0 allows any.")] = None,
     size: Annotated[str | None, option("Resize images to N or HxW.")] = None,
+    group_column: Annotated[
+        str | None, option("Keep rows that agree in this column, such as a patient, in one split.")
+    ] = None,
     dense: Annotated[bool, flag("--dense", "Also store the expanded bytes: 32× a member.")] = False,
     unkeyed: Annotated[bool, flag("--unkeyed", "Build the twin that has no transform.")] = False,
     context: Annotated[
@@ -48,4 +52,4 @@ def encode_dataset(
     Example:
       data=$(advkey encode-dataset mnist-sample --defense pseudorandom --members 3)
     """
-    print(advkey.encode_dataset(**locals()))
+    print_path(advkey.encode_dataset(**locals()))

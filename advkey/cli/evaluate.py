@@ -5,6 +5,7 @@ import typer
 
 import advkey
 from advkey.cli import options
+from advkey.cli.output import print_path
 
 
 def evaluate(
@@ -12,7 +13,7 @@ def evaluate(
     attacks: Annotated[
         list[Path] | None,
         typer.Argument(
-            help="Paths that `attack` printed, or an .npz or PNG folder made elsewhere."
+            help="Paths that `attack` printed, or an .npz, .npy or PNG folder made elsewhere."
         ),
     ] = None,
     members: options.Members = None,
@@ -36,4 +37,4 @@ def evaluate(
       result=$(advkey evaluate "$model" "$attack")
     """
     given = dict(locals())
-    print(advkey.evaluate(given.pop("model"), *given.pop("attacks") or [], **given))
+    print_path(advkey.evaluate(given.pop("model"), *given.pop("attacks") or [], **given))

@@ -8,10 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from advkey.cli import options
-from advkey.cli.documents import write_document
 from advkey.cli.options import flag, option
+from advkey.cli.output import print_path, write_document
 from advkey.errors import AdvkeyError
+from advkey.search.budget import Budget, spell_eps
+from advkey.stages.verify import verified
 from advkey.store.artifact import Artifact
+
+_BUDGETS = ("adversarial_eps", "guard.eps")
 
 
 def inspect(
@@ -30,7 +34,7 @@ def inspect(
     data: options.Dataset = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Show what an artifact is and what made it. Never shows a secret.
+    """Check that an artifact is whole, and show what made it. Never shows a secret.
 
     \b
     Example:
@@ -49,15 +53,17 @@ def inspect(
 
         format = output.suffix[1:].lower()
         drawn = draw(file, figure, format, key=key, device=device, data=data, trust_code=trust_code)
-        write_document(output, drawn, "figure of advkey's", is_figure, force)
+        write_document(
+            output, drawn, "figure of advkey's", is_figure, force, secret=figure != "table"
+        )
         return
     if export is not None:
         from advkey.attacks.exchange import export_pictures
 
         export_pictures(Artifact.open(file, "attack"), export)
-        print(export)
+        print_path(export)
         return
-    manifest = Artifact.open(file).manifest
+    manifest = verified(file).manifest
     if as_json:
         print(manifest.to_json(indent=2))
         return
@@ -70,6 +76,8 @@ def _fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for part, inner in value.items():
             yield from _fields(inner, f"{name}.{part}" if name else part)
+    elif isinstance(value, float) and 0 < value <= 1 and name.endswith(_BUDGETS):
+        yield name, spell_eps("linf", Budget.parse("linf", max(value, 1 / 255)).eps)
     elif value not in (None, "", []):
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield name, textwrap.shorten(text, 200, placeholder=" …")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import advkey
 from advkey.cli.options import option
+from advkey.cli.output import print_path
 
 
 def keygen(
@@ -23,4 +24,4 @@ def keygen(
     Example:
       advkey keygen --bits 128
     """
-    print(advkey.keygen(bits=bits, key=key))
+    print_path(advkey.keygen(bits=bits, key=key))

@@ -44,5 +44,8 @@ Seed = Annotated[int, option("Fixes every random choice that is not a secret.")]
 Norm = Annotated[str | None, option("linf (the default), l2 or l0.")]
 Eps = Annotated[
     str | None,
-    option("Budget on the 0–1 scale (0.3, 8/255), or pixels for l0. Default: the data set's."),
+    option(
+        "Budget on the 0–1 scale (0.3, 8/255), or pixels for l0. Default: the one that the model "
+        "was trained for, or else its data set's."
+    ),
 ]

@@ -6,6 +6,7 @@ import typer
 
 import advkey
 from advkey.cli import options
+from advkey.cli.output import print_document
 from advkey.errors import require_known
 
 
@@ -37,4 +38,7 @@ def predict(
         return
     shown = {None: "rejected", "rejected": "class 'rejected'"}
     rows = [(file, shown.get(name, str(name))) for file, name in answers]
-    print((text.csv_text if format == "csv" else text.table)(("file", "class"), rows), end="")
+    if format == "csv":
+        print_document(text.csv_text(("file", "class"), rows, path_column=0), format)
+    else:
+        print_document(text.table(("file", "class"), rows), format)

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 
 import advkey
-from advkey.cli.documents import write_document
 from advkey.cli.options import flag, option
+from advkey.cli.output import print_document, write_document
 from advkey.errors import AdvkeyError
 
 # How each format of a report begins, or of a built-in recipe's table.
 _OPENING = re.compile(
-    rb"(### |\\begin\{table\}.*\n.*\n\\caption\{)?(Worst-case error: |.*, (small|paper) scale\}?\n)"
+    rb"(### |\\begin\{table\}.*\n.*\n\\caption\{)?"
+    rb"(Worst-case error: |.*, (small|medium|paper) scale\}?\n)"
     rb"|model,dataset,defense,unkeyed,|recipe,scale,dataset,"
     rb'|\[\n  \{\n    "(model": .*\n    "dataset": .*\n    "defense|recipe": .*\n    "scale)"'
     rb"|\s*<!DOCTYPE html>(\n.*){,8}\n<title>advkey report</title>"
@@ -25,8 +26,11 @@ def report(
     evaluations: Annotated[list[Path], typer.Argument(help="Paths that `evaluate` printed.")],
     format: Annotated[str, option("table, markdown, csv, json, latex or html.")] = "table",
     by: Annotated[str | None, option("class: add each class's figures.")] = None,
-    brief: Annotated[bool, flag("--brief", "Only the leading table.")] = False,
-    no_gallery: Annotated[bool, flag("--no-gallery", "Put no images in the page.")] = False,
+    brief: Annotated[bool, flag("--brief", "Only the leading tables.")] = False,
+    gallery: Annotated[
+        bool,
+        flag("--gallery/--no-gallery", "Put test images and working exploits in the page."),
+    ] = False,
     recipe: Annotated[
         str | None, option("Make this recipe's table from the files that `run --keep` wrote.")
     ] = None,
@@ -39,10 +43,12 @@ def report(
     Example:
       advkey report "$result" --format markdown
     """
+    if gallery and (recipe or format != "html"):
+        raise AdvkeyError("--gallery needs --format html, and evaluations in place of --recipe.")
     layout = {} if output else terminal()
     if recipe is None:
         text = advkey.report(
-            *evaluations, format=format, by=by, brief=brief, gallery=not no_gallery, **layout
+            *evaluations, format=format, by=by, brief=brief, gallery=gallery, **layout
         )
     elif by or brief:
         raise AdvkeyError("A recipe lays out its own table, so --by and --brief do not apply.")
@@ -51,10 +57,14 @@ def report(
 
         text = report_recipe(recipe, *evaluations, format=format, **layout)
     if output is None:
-        print(text, end="")
+        print_document(text, format, secret=gallery)
     else:
         content = text.encode(errors="backslashreplace")
-        write_document(output, content, "report", lambda old: bool(_OPENING.match(old)), force)
+        write_document(output, content, "report", _is_report, force, secret=gallery)
+
+
+def _is_report(content: bytes) -> bool:
+    return bool(_OPENING.match(content))
 
 
 def terminal() -> dict[str, Any]:

@@ -5,13 +5,16 @@ import typer
 
 from advkey.cli import options
 from advkey.cli.options import flag, option
+from advkey.cli.output import print_document
 from advkey.cli.report import terminal
 
 
 def run(
     recipe: Annotated[str, typer.Argument(help="A recipe's name, or a TOML file.")] = "quick-start",
     list_them: Annotated[bool, flag("--list", "Name the built-in recipes.")] = False,
-    scale: Annotated[str, option("small, which fits two cores, or paper.")] = "small",
+    scale: Annotated[
+        str, option("small (minutes), medium (hours on two cores) or paper.")
+    ] = "small",
     dataset: Annotated[list[str] | None, option("Only this data set. May be repeated.")] = None,
     dry_run: Annotated[bool, flag("--dry-run", "Show what is cached, and write nothing.")] = False,
     smoke: Annotated[bool, flag("--smoke", "Check a few steps only. Gives no result.")] = False,
@@ -62,4 +65,4 @@ def run(
         force=force,
         **terminal(),
     )
-    print(table, end="")
+    print_document(table, "table" if dry_run else format)

@@ -5,7 +5,8 @@ import typer
 
 import advkey
 from advkey.cli import options
-from advkey.cli.options import option
+from advkey.cli.options import flag, option
+from advkey.cli.output import print_path
 from advkey.networks import NETWORKS
 
 
@@ -18,6 +19,9 @@ def train(
     epochs: Annotated[int | None, option("Default: the schedule's.")] = None,
     steps: Annotated[int | None, option("Stop after this many batches, to try a set-up.")] = None,
     init: Annotated[Path | None, option("Start from these safetensors weights of --arch.")] = None,
+    undo_table: Annotated[
+        bool, flag("--undo-table", "An ablation: turn the injection's digests back into pixels.")
+    ] = False,
     adversarial: Annotated[
         str | None, option("Train against attacks within this L∞ distance, such as 8/255.")
     ] = None,
@@ -53,4 +57,4 @@ def train(
     Example:
       model=$(advkey train "$data")
     """
-    print(advkey.train(**locals()))
+    print_path(advkey.train(**locals()))

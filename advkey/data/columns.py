@@ -18,7 +18,7 @@ SPLIT_COLUMNS = ("split", "subset")
 
 def columns_named(header: Sequence[str], names: Sequence[str]) -> list[str]:
     """The columns with one of these names, whatever their case, spaces and punctuation."""
-    return [column for column in header if _plain(column) in names]
+    return [column for column in header if _plain(column) in map(_plain, names)]
 
 
 def choose_column(file: Path, header: Sequence[str], names: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -27,7 +27,9 @@ class Part:
     images: Images
     labels: Sequence[str]
     groups: Sequence[str] | None = None
-    """Images of one class and group are near copies, so they must land in the same split."""
+    """Images of one group show one thing, so they must land in the same split."""
+    column: Callable[[str], Sequence[str]] | None = None
+    """Where the source is a table, the cells of another column by its name."""
 
 
 @dataclass(frozen=True)

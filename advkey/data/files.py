@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,8 +36,15 @@ def reading(name: object, *damage: type[Exception]) -> Iterator[None]:
         ) from error
 
 
+def require_regular(file: str | Path, status: os.stat_result) -> None:
+    """Opening a named pipe or a device would wait for ever."""
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise AdvkeyError(f"{file} is a pipe, a socket or a device, and not a file. Remove it.")
+
+
 def read_text(file: Path) -> str:
     with reading(file):
+        require_regular(file, file.stat())
         try:
             return file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:

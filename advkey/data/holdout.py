@@ -1,31 +1,46 @@
 """Stratified hold-outs, ordered by a hash so that no library's release can change them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from hashlib import sha256
 
 _SEED = "advkey split 1"
 
 
 def hold_out(
-    rows: Sequence[int], labels: Sequence[str], groups: Sequence[str] | None, count: int
+    rows: Sequence[int], labels: Sequence[str], groups: Sequence[Hashable] | None, count: int
 ) -> list[int]:
-    """Choose `count` of `rows`, or the nearest that whole groups allow, emptying no class."""
-    by_class: defaultdict[str, list[int]] = defaultdict(list)
+    """Choose `count` of `rows`, or the nearest that whole groups allow.
+
+    Every class that can spare an image gives at least one, and none is emptied. A group may span
+    classes.
+    """
+    ranks: dict[int, int] = {}
+    left: Counter[str] = Counter()
+    units: defaultdict[Hashable, list[int]] = defaultdict(list)
     for row in rows:
-        by_class[labels[row]].append(row)
-    quotas = _quotas({label: len(members) for label, members in by_class.items()}, count)
-    held: list[int] = []
-    for label, members in by_class.items():
-        units: defaultdict[str, list[int]] = defaultdict(list)
-        for rank, row in enumerate(members):
-            units[groups[row] if groups else str(rank)].append(row)
-        missing = quotas[label]
-        for name in sorted(units, key=lambda name: _lot(label, name))[:-1]:
-            if 2 * missing < len(units[name]):
+        ranks[row] = left[labels[row]]
+        left[labels[row]] += 1
+        units[row if groups is None else groups[row]].append(row)
+    by_class: defaultdict[str, list[tuple[bytes, list[int]]]] = defaultdict(list)
+    for group, unit in units.items():
+        # A track, named CLASS/TRACK, draws its lot by its own name. Any other unit by its rank.
+        name = group.rpartition("/")[2] if isinstance(group, str) else str(ranks[unit[0]])
+        for label in {labels[row] for row in unit}:
+            by_class[label].append((_lot(label, name), unit))
+
+    quotas, held = _quotas(left, count), set()
+    taken: Counter[str] = Counter()
+    for label in sorted(left, key=lambda label: (left[label], label)):  # the rarest choose first
+        for _, unit in sorted(by_class[label]):
+            if taken[label] >= max(1, quotas[label]):
                 break
-            held += units[name]
-            missing -= len(units[name])
+            shares = Counter(labels[row] for row in unit)
+            overshoots = taken[label] and shares[label] > 2 * (quotas[label] - taken[label])
+            empties = any(taken[name] + share >= left[name] for name, share in shares.items())
+            if not (unit[0] in held or overshoots or empties):
+                held.update(unit)
+                taken.update(shares)
     return sorted(held)
 
 
@@ -33,7 +48,7 @@ def _lot(*names: str) -> bytes:
     return sha256("\0".join((_SEED, *names)).encode(errors="backslashreplace")).digest()
 
 
-def _quotas(sizes: dict[str, int], count: int) -> dict[str, int]:
+def _quotas(sizes: Mapping[str, int], count: int) -> dict[str, int]:
     """Share `count` out by class size; the largest remainders round up."""
     total = sum(sizes.values())
     quotas = {label: count * size // total for label, size in sizes.items()}

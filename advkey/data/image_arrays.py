@@ -1,6 +1,7 @@
 """Images that are rows of one large array, streamed from disk."""
 
-from collections.abc import Callable, Iterator, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import IO, Any
@@ -34,6 +35,20 @@ class ImageArray:
             start += len(block)
             for offset in range(0, len(chosen), step):
                 yield _prepared(chosen[offset : offset + step], shape)
+
+
+def spool_images(chunks: Iterable[Pixels], shape: Shape, file: IO[bytes]) -> ImageArray:
+    """Add the images to the end of `file`, from which they can be read again and again."""
+    start, size = file.seek(0, io.SEEK_END), prod(shape)
+    file.writelines(chunk.data for chunk in chunks)
+    end, step = file.tell(), images_per_chunk(size) * size
+
+    def blocks() -> Iterator[Pixels]:
+        for at in range(start, end, step):
+            file.seek(at)
+            yield np.frombuffer(file.read(min(step, end - at)), np.uint8).reshape(-1, *shape)
+
+    return ImageArray(shape, blocks)
 
 
 def read_rows(

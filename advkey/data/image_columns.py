@@ -33,6 +33,7 @@ class Shard:
         with self._opened() as table:
             check_count(file, table.metadata.num_rows)
             schema = table.schema_arrow
+            self._header = schema.names
             self.image_column = choose_column(file, schema.names, _IMAGE_COLUMNS)
             self.label_column = choose_column(file, schema.names, LABEL_COLUMNS)
             about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
@@ -49,6 +50,12 @@ class Shard:
                     f"{self.file}, row {row}: '{self.label_column}' is not one class. "
                     "Label every image, or leave this file out."
                 )
+            yield label_text(value)
+
+    def column(self, name: str) -> Iterator[str]:
+        for row, value in enumerate(self._cells(choose_column(self.file, self._header, [name]))):
+            if value is None:
+                raise AdvkeyError(f"{self.file}, row {row}: no {name}. Fill it in.")
             yield label_text(value)
 
     def images(self) -> Iterator[tuple[str, bytes]]:
@@ -92,6 +99,12 @@ class ImageColumn:
         prepared = (_decoded(to_shape, *image) for image in islice(chosen, len(rows)))
         while chunk := list(islice(prepared, images_per_chunk(prod(shape)))):
             yield np.stack(chunk)
+
+    def labels(self) -> list[str]:
+        return [label for shard in self.shards for label in shard.labels()]
+
+    def column(self, name: str) -> list[str]:
+        return [cell for shard in self.shards for cell in shard.column(name)]
 
     def _images(self) -> Iterator[tuple[str, bytes]]:
         return (image for shard in self.shards for image in shard.images())

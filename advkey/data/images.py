@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from advkey.data.files import images_among, note_skipped, walk
+from advkey.data.files import images_among, note_skipped, reading, require_regular, walk
 from advkey.data.pictures import ImageLike, raster
 from advkey.errors import AdvkeyError
 from advkey.shape import Shape
@@ -42,6 +42,10 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
         images = images_among(walk(path), others) if path.is_dir() else [str(path)]
         if not images:
             raise AdvkeyError(f"{path} holds no images. Pass image files or folders of them.")
-        found += map(Path, images)
+        for image in map(Path, images):
+            if path.is_dir():  # a pipe that is named outright has a writer
+                with reading(image):
+                    require_regular(image, image.stat())
+            found.append(image)
     note_skipped("files that are not images", others)
     return found

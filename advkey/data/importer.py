@@ -1,19 +1,23 @@
 """From a source to three splits of images with one shape and one list of classes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from advkey.console import note
 from advkey.data.contents import Contents, Images, Part
+from advkey.data.copies import Copies, Signatures
 from advkey.data.holdout import hold_out
+from advkey.data.image_arrays import spool_images
 from advkey.data.images import Pixels
 from advkey.data.limits import check_count, check_size
-from advkey.data.profiles import PROFILES
+from advkey.data.profiles import PROFILES, nearest_profile
 from advkey.data.recognition import class_names, identify
-from advkey.data.shapes import choose_shape
+from advkey.data.shapes import choose_shape, typical_pixels
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
 from advkey.shape import Shape
@@ -21,6 +25,8 @@ from advkey.store.records import MAX_CLASSES
 
 # For a missing split: the share of the training images that it takes, and the most that it takes.
 _HOLD_OUTS = {"test": (0.2, 10_000), "val": (0.1, 5_000)}
+
+_Rows = dict[str, tuple[str, Sequence[int]]]  # for each split, a part and its rows
 
 
 @dataclass(frozen=True)
@@ -39,27 +45,83 @@ class Split:
 class Imported:
     classes: list[str]
     shape: Shape
-    profile: str | None
+    profile: str | None  # the published set that this is
+    budgets: str | None  # for any other data, the set whose budgets it takes
     splits: dict[str, Split]
+    seen: int  # test images that have a copy among the training images
 
 
-def read(source: Source, size: tuple[int, int] | None) -> Imported:
-    """Read labels and headers now. Pixels are decoded when a split's chunks are asked for."""
+def read(
+    source: Source,
+    size: tuple[int, int] | None,
+    group_column: str | None = None,
+    spool: IO[bytes] | None = None,
+) -> Imported:
+    """Read a source's labels, and split its images.
+
+    Args:
+        source: Where the images are.
+        size: Their height and width once prepared, or None to choose.
+        group_column: The column of a table whose equal cells must stay in one split.
+        spool: An empty file to hold the prepared pixels, so that each image is decoded once.
+            By default it is a temporary file. A published set needs none.
+    """
     if size:
         check_size(size)
     contents = source.format.read(source.path)
     parts = _given_parts(source, contents)
+    if group_column is not None:
+        parts = {name: _grouped(source, part, group_column) for name, part in parts.items()}
     classes = _classes(source, parts, contents)
     profile = identify(source, contents.known_set, parts)
     if size is None and profile:
         size = PROFILES[profile].size
     shape = choose_shape((part.images for part in parts.values()), size)
+    budgets = None if profile else nearest_profile(shape[0], typical_pixels(parts["train"].images))
+    if profile and group_column is None:  # its splits are the published ones
+        rows, seen = _all_splits(source, parts, parts["train"].groups), 0
+    else:
+        spool = spool or TemporaryFile()  # noqa: SIM115 (the splits read it later)
+        parts, rows, seen = _splits_without_copies(source, parts, shape, spool)
     index = {name: number for number, name in enumerate(classes)}
     splits = {}
-    for name, (part, rows) in _all_splits(source, parts).items():
-        labels = np.array([index[part.labels[row]] for row in rows], np.int64)
-        splits[name] = Split(labels, part.images, rows, shape)
-    return Imported(class_names(profile, classes), shape, profile, splits)
+    for name, (given, chosen) in rows.items():
+        labels = np.array([index[parts[given].labels[row]] for row in chosen], np.int64)
+        splits[name] = Split(labels, parts[given].images, chosen, shape)
+    return Imported(class_names(profile, classes), shape, profile, budgets, splits, seen)
+
+
+def _grouped(source: Source, part: Part, column: str) -> Part:
+    if part.column is None:
+        raise AdvkeyError(
+            f"--group-column names a column of a CSV or parquet file, and {source.path} is neither."
+        )
+    return replace(part, groups=part.column(column))
+
+
+def _splits_without_copies(
+    source: Source, parts: dict[str, Part], shape: Shape, spool: IO[bytes]
+) -> tuple[dict[str, Part], _Rows, int]:
+    """The parts as spooled, the splits' rows, and how many test images were seen anyway."""
+    signatures, spooled, starts = Signatures(), {}, {}
+    for name, part in parts.items():
+        starts[name], count = len(signatures.digests), len(part.labels)
+        chunks = signatures.taken_from(part.images.chunks(range(count), shape))
+        spooled[name] = replace(part, images=spool_images(chunks, shape, spool))
+    labels = [label for part in parts.values() for label in part.labels]
+    named = [g for part in parts.values() for g in part.groups or [None] * len(part.labels)]
+    copies = Copies.find(signatures, named)
+    splits = _all_splits(source, parts, copies.groups(labels).tolist())
+
+    numbers = {name: starts[given] + np.asarray(rows) for name, (given, rows) in splits.items()}
+    seen = {name: copies.seen(numbers[name], numbers["train"], labels) for name in _HOLD_OUTS}
+    for name, count in seen.items():
+        if count:
+            note(
+                f"{count:,} of the {len(numbers[name]):,} {name} images have a copy, a near copy "
+                "or another of their group among the training images. Figures on them will flatter."
+            )
+    return spooled, splits, seen["test"]
 
 
 def _given_parts(source: Source, contents: Contents) -> dict[str, Part]:
@@ -92,8 +154,7 @@ def _classes(source: Source, parts: dict[str, Part], contents: Contents) -> list
                 f"{source.path}: class '{min(unseen)}' is in {name} but not in train. "
                 "Spell it as in train, or remove it."
             )
-        if absent := named - present:
-            note(f"{len(absent)} class(es) have no {name} images, such as '{min(absent)}'.")
+        _note_absent(named - present, name)
     for name in sorted(named):
         if name != name.lower() and name.lower() in named:
             note(f"'{name}' and '{name.lower()}' count as two classes.")
@@ -104,24 +165,30 @@ def _classes(source: Source, parts: dict[str, Part], contents: Contents) -> list
     return sorted(named)
 
 
-def _all_splits(source: Source, parts: dict[str, Part]) -> dict[str, tuple[Part, Sequence[int]]]:
-    splits: dict[str, tuple[Part, Sequence[int]]]
-    splits = {name: (part, range(len(part.labels))) for name, part in parts.items()}
+def _all_splits(source: Source, parts: dict[str, Part], groups: Sequence[Hashable] | None) -> _Rows:
+    """Hold the missing splits out of train, whose images have these `groups`."""
+    splits: _Rows = {name: (name, range(len(part.labels))) for name, part in parts.items()}
+    labels = parts["train"].labels
     for name, (share, most) in _HOLD_OUTS.items():
         if name in splits:
             continue
-        train, rows = splits["train"]
+        _, rows = splits["train"]
         count = max(1, min(round(share * len(rows)), most))
-        held = hold_out(rows, train.labels, train.groups, count)
-        if not held and train.groups:
-            note(f"There are too few tracks to hold whole ones out, so {name} shares some.")
-            held = hold_out(rows, train.labels, None, count)
+        held = hold_out(rows, labels, groups, count)
+        if not held and (held := hold_out(rows, labels, None, count)):
+            note(f"There are too few distinct images or groups to hold whole ones out as {name}.")
         if not held:
             raise AdvkeyError(
                 f"{source.path} has too few images to set some aside for {name}. "
                 "Give each class at least three."
             )
         note(f"Holding out {len(held):,} of {len(rows):,} training images as {name}.")
-        splits[name] = train, held
-        splits["train"] = train, sorted(set(rows).difference(held))
+        _note_absent(set(labels) - {labels[row] for row in held}, name)
+        splits[name] = "train", held
+        splits["train"] = "train", sorted(set(rows).difference(held))
     return {name: splits[name] for name in ("train", "val", "test")}
+
+
+def _note_absent(classes: set[str], split: str) -> None:
+    if classes:
+        note(f"{len(classes)} class(es) have no {split} images, such as '{min(classes)}'.")

@@ -32,9 +32,9 @@ _MNIST = Profile(
     digest="sha256",
     eps={"linf": 0.3, "l2": 3.0, "l0": 12},
     mirror=False,
-    paper_network="lenet",
+    paper_network="lenet-wide",
     paper_epochs=150,
-    fast_epochs=(12, 16),
+    fast_epochs=(12, 32),
     hardened_epochs=6,
 )
 _CIFAR10 = replace(
@@ -71,17 +71,22 @@ PROFILES = {
 }
 
 
-def profile_for(name: str | None, shape: Shape) -> Profile:
-    """The named set's profile; for other data, that of the set whose images are most alike."""
+def nearest_profile(channels: int, pixels: float) -> str:
+    """The set whose images are most like those of this size."""
+    return "imagenette" if pixels > 64 * 64 else "fashion-mnist" if channels == 1 else "cifar10"
+
+
+def profile_for(name: str | None, shape: Shape, budgets: str | None = None) -> Profile:
+    """The named set's profile; for other data, that of the set whose images are most alike.
+
+    Its `budgets` are those of the set that the images were like before they were resized.
+    """
     if name in PROFILES:
         return PROFILES[name]
-    channels, height, width = shape
-    if height * width > 64 * 64:
-        nearest = _IMAGENETTE
-    else:
-        nearest = _FASHION_MNIST if channels == 1 else _CIFAR10
+    nearest = PROFILES[nearest_profile(shape[0], shape[1] * shape[2])]
     return replace(
         nearest,
+        eps=PROFILES.get(budgets or "", nearest).eps,
         size=None,
         code_bits=None,
         code_weight=None,

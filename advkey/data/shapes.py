@@ -33,8 +33,12 @@ def choose_shape(parts: Iterable[Images], size: tuple[int, int] | None) -> Shape
     return channels, *size
 
 
+def typical_pixels(images: Images, among: int = 100) -> float:
+    """The median number of pixels in the first few images, before any resizing."""
+    return median(height * width for _, height, width in islice(images.native_shapes(), among))
+
+
 def _typical_size(images: Images) -> tuple[int, int]:
-    shapes = islice(images.native_shapes(), _IMAGES_FOR_TYPICAL_SIZE)
-    typical = median(sqrt(height * width) for _, height, width in shapes)
+    typical = sqrt(typical_pixels(images, _IMAGES_FOR_TYPICAL_SIZE))
     side = min(_DEFAULT_SIDES, key=lambda side: abs(side - typical))
     return side, side

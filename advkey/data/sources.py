@@ -10,7 +10,7 @@ from pathlib import Path
 
 from advkey.data.catalog import CATALOG
 from advkey.data.download import UNPACKED, download
-from advkey.data.files import reading
+from advkey.data.files import reading, require_regular
 from advkey.data.formats import Format, class_folders, format_of
 from advkey.errors import AdvkeyError, refuse_pasted_key
 
@@ -34,6 +34,7 @@ class Source:
                 status = os.stat(file)  # noqa: PTH116 (a `Path` costs more than the call)
             except (OSError, ValueError):
                 continue  # The import will say what is wrong with it, and knows more about why.
+            require_regular(file, status)
             lines.append(f"{file}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
             changed = max(changed, status.st_ctime_ns)
         _outlast_tick(changed)

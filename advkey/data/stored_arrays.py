@@ -1,9 +1,9 @@
-"""Streaming the arrays in an .npz file, and taking them as images or as labels."""
+"""Streaming the arrays in an .npz or .npy file, and taking them as images or as labels."""
 
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
@@ -25,6 +25,8 @@ _CHANNEL_COUNTS = range(1, 5)
 
 
 def array_names(path: Path) -> list[str]:
+    if _is_one_array(path):
+        return ["images"]
     with reading(path, *_DAMAGE), zipfile.ZipFile(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
@@ -48,11 +50,14 @@ class StoredArray:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype[Any]]]:
-        with (
-            reading(self, *_DAMAGE),
-            zipfile.ZipFile(self.path) as archive,
-            archive.open(f"{self.name}.npy") as stream,
-        ):
+        with reading(self, *_DAMAGE), ExitStack() as files:
+            stream: IO[bytes]
+            if _is_one_array(self.path):
+                stream, size = files.enter_context(self.path.open("rb")), self.path.stat().st_size
+            else:
+                archive = files.enter_context(zipfile.ZipFile(self.path))
+                stream = files.enter_context(archive.open(f"{self.name}.npy"))
+                size = archive.getinfo(stream.name).file_size
             if npy.read_magic(stream) != (1, 0):
                 raise ValueError("it is not a plain array")
             shape, by_column, dtype = npy.read_array_header_1_0(stream)
@@ -60,7 +65,7 @@ class StoredArray:
                 raise AdvkeyError(
                     f"{self} holds {dtype} values. Save numbers or strings: advkey never unpickles."
                 )
-            stored = archive.getinfo(stream.name).file_size - stream.tell()
+            stored = size - stream.tell()
             if min(shape, default=1) < 1 or not 0 < stored == prod(shape) * dtype.itemsize:
                 raise ValueError("it is empty, or not the size that its header says")
             if (stored if by_column or not shape else stored // shape[0]) > MAX_UNSTREAMED_BYTES:
@@ -89,6 +94,14 @@ def as_images(array: StoredArray) -> ImageArray:
     return ImageArray((channels, height, width), blocks)
 
 
+def unit_floats(array: StoredArray) -> NDArray[np.float32] | None:
+    """The images as N×C×H×W, unrounded, if they are floats from 0 to 1."""
+    if array.dtype.kind != "f" or _white(array) != 1:
+        return None
+    whole = np.concatenate(list(array.blocks()), dtype=np.float32)
+    return whole.reshape((*array.shape, 1)[:4]).transpose(_axes(array))
+
+
 def as_labels(array: StoredArray) -> list[str]:
     labels: list[str] = []
     for block in array.blocks():
@@ -106,6 +119,10 @@ def as_labels(array: StoredArray) -> list[str]:
             )
         labels += map(label_text, values.tolist())
     return labels
+
+
+def _is_one_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
 
 
 def _axes(array: StoredArray) -> tuple[int, int, int, int]:
@@ -130,8 +147,8 @@ def _white(array: StoredArray) -> int:
     for block in array.blocks():
         low, high = np.minimum(low, block.min()), np.maximum(high, block.max())
         whole = whole and (array.dtype.kind != "f" or np.array_equal(block, block.round()))
-    # Resampling in floats can overshoot 1 by a rounding error.
-    if low >= 0 and high <= 1.001 and array.dtype.kind in "bf":
+    # Resampling in floats can overshoot either end by a rounding error.
+    if low >= -0.001 and high <= 1.001 and array.dtype.kind in "bf":
         return 1
     if low >= 0 and high <= 255 and whole:
         return 255

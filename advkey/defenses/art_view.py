@@ -16,9 +16,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from advkey.defenses.ensemble import Ensemble
+from advkey.errors import AdvkeyError
 from advkey.transforms.injection import to_bytes
 
 _GAP = 1e-3  # keeps the decision strictly on top, even after a float32 softmax
+_OVERSHOOT = 0.05  # attacks that estimate gradients probe a little way out of range
 _LARGEST_MARGIN = 50.0  # a veto's margin is infinite
 
 
@@ -37,27 +39,43 @@ def import_art() -> Any:
         return importlib.import_module("art")
 
 
-def art_classifier(ensemble: Ensemble, shape: tuple[int, ...]) -> Any:
-    """An ART classifier on 0–1 floats, with one more class, the last, for "rejected"."""
+def art_classifier(ensemble: Ensemble, shape: tuple[int, ...], strict: bool = False) -> Any:
+    """An ART classifier on 0–1 floats, with one more class, the last, for "rejected".
+
+    If `strict`, it refuses inputs that are clearly on another scale. Otherwise it clamps them.
+    """
+    scores, classes = _WithRejection(ensemble, strict), ensemble.rule.classes + 1
+    return art_estimator(scores, nn.CrossEntropyLoss(), shape, classes, ensemble.device)
+
+
+def art_estimator(
+    scores: nn.Module, loss: nn.Module, shape: tuple[int, ...], classes: int, device: torch.device
+) -> Any:
+    """Wrap a module from images of `shape` on the 0–1 scale to `classes` scores."""
     return import_art().estimators.classification.PyTorchClassifier(
-        _WithRejection(ensemble),
-        nn.CrossEntropyLoss(),
+        scores,
+        loss,
         input_shape=tuple(shape),
-        nb_classes=ensemble.rule.classes + 1,
+        nb_classes=classes,
         clip_values=(0.0, 1.0),
         preprocessing=None,
-        device_type="gpu" if ensemble.device.type == "cuda" else "cpu",
+        device_type="gpu" if device.type == "cuda" else "cpu",
     )
 
 
 class _WithRejection(nn.Module):
     """A row of scores an image. It takes any float type, on whichever device ART has chosen."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, strict: bool) -> None:
         super().__init__()
-        self.ensemble = ensemble
+        self.ensemble, self.strict = ensemble, strict
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.strict and not ((inputs >= -_OVERSHOOT) & (inputs <= 1 + _OVERSHOOT)).all():
+            raise AdvkeyError(
+                f"as_art() takes floats from 0 to 1, and these run from {inputs.min():g} to "
+                f"{inputs.max():g}. Divide bytes by 255, and do not normalise: the model does that."
+            )
         return self._scores(inputs.to(self.ensemble.device, torch.float32)).to(inputs.device)
 
     def _scores(self, inputs: Tensor) -> Tensor:

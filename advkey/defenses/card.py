@@ -30,7 +30,7 @@ class DataCard:
         facts = artifact.details["data"]
         channels, height, width = facts["shape"]
         shape = (channels, height, width)
-        profile = profile_for(facts["profile"], shape)
+        profile = profile_for(facts["profile"], shape, facts.get("budgets"))
         return cls(facts["name"], facts["classes"], shape, facts["counts"], profile)
 
 
@@ -56,6 +56,12 @@ class ModelCard:
     @property
     def schedule(self) -> dict[str, Any]:
         return dict(self.artifact.settings["schedule"])
+
+    @property
+    def default_eps(self) -> dict[str, float]:
+        """The budget for each norm: in L∞ the one that it was trained for, else its data's."""
+        trained = self.schedule.get("adversarial_eps") or (self.design.guard or {}).get("eps")
+        return self.data.profile.eps | ({"linf": trained} if trained else {})
 
     @property
     def code_names(self) -> list[str]:

@@ -5,10 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
+from advkey.errors import AdvkeyError
 from advkey.networks.network import Blueprint, Network
 from advkey.shape import Shape
 from advkey.transforms.base import Transform
 from advkey.transforms.injection import Injection, look_up
+
+_NOISY_COPIES = 32
 
 
 class Member(nn.Module):
@@ -34,16 +37,19 @@ class Member(nn.Module):
         table = self.table
         if table is None and self.blueprint.clip:
             table = torch.arange(256, device=self.codebook.device)[:, None]
-        if table is None:
-            return None
-        with torch.autocast(table.device.type, enabled=False):
-            column: Tensor = self.network.front(table.T[None, :, :, None] / 255)
-        return column[0, :, :, 0].T.contiguous()
+        return None if table is None else self._through_front(table / 255)
 
     def features(self, images: Tensor, noise: float = 0.0) -> Tensor:
         """Byte images as the network's body sees them; `noise` is added after the transform."""
         if not noise and (rows := self.rows()) is not None:
             features = look_up(rows, images)
+        elif self.table is not None and self.blueprint.decoder:
+            # Each value takes one of a few fresh noisy copies of its digest, at random. It meets
+            # the full noise, and the decoder runs on those copies instead of on every pixel.
+            copies = (self.table / 255).repeat(_NOISY_COPIES, 1)
+            rows = self._through_front(copies.add(torch.randn_like(copies), alpha=noise))
+            choices = torch.randint(_NOISY_COPIES, images.shape, device=images.device)
+            features = look_up(rows, choices.mul_(256).add_(images))
         else:
             with torch.autocast(images.device.type, enabled=False):
                 transformed = self.transform(images / 255)
@@ -53,12 +59,29 @@ class Member(nn.Module):
         laid_out: Tensor = self.network.layout(features)
         return laid_out
 
+    def _through_front(self, rows: Tensor) -> Tensor:
+        with torch.autocast(rows.device.type, enabled=False):
+            column: Tensor = self.network.front(rows.T[None, :, :, None])
+        return column[0, :, :, 0].T.contiguous()
+
     @torch.no_grad()
     def canary(self) -> Tensor:
         """Its scores on one fixed image, which tell whether a user's code has changed its ways."""
         shape = self.transform.shape
         ramp = torch.arange(math.prod(shape), device=self.codebook.device) * 37 % 256
         return self.forward(ramp.to(torch.uint8).view(1, *shape)).cpu()
+
+    def gives(self, canary: Tensor) -> bool:
+        return torch.allclose(self.canary(), canary, 1e-2, 1e-2)
+
+    def require_repeatable(self) -> None:
+        """Refuse a network that is random at prediction time. One draw would flatter it."""
+        first = self.canary()
+        if first.isfinite().all() and not all(self.gives(first) for _ in range(3)):
+            raise AdvkeyError(
+                f"'{self.blueprint.arch}' gives different scores for one image in eval() mode. "
+                "advkey judges a single answer an image, so draw random numbers only in training."
+            )
 
     def forward(self, images: Tensor, noise: float = 0.0) -> Tensor:
         logits: Tensor = self.network.gain(self.network.body(self.features(images, noise)))

@@ -60,7 +60,8 @@ class Model:
             self.members.append(member.eval().to(device))
             guards.append(guard.to(device) if guard else None)
             canary = None if guessed else tensors.get(f"canary.{index}")
-            if canary is not None and not torch.allclose(member.canary(), canary, 1e-2, 1e-2):
+            if canary is not None and not member.gives(canary):
+                member.require_repeatable()
                 raise AdvkeyError(
                     f"The code of {' or '.join(card.code_digests)} no longer does what it did when "
                     f"{card.artifact.path} was trained. Restore it, or train again."
@@ -109,7 +110,7 @@ class Model:
         """An ART classifier on 0–1 floats, with one more class, the last, for "rejected"."""
         from advkey.defenses.art_view import art_classifier
 
-        return art_classifier(self.ensemble, self.shape)
+        return art_classifier(self.ensemble, self.shape, strict=True)
 
 
 def load(

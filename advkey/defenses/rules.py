@@ -46,20 +46,23 @@ class Rule(ABC):
         return 0.0
 
     def calibrate(self, logits: Tensor, reject_rate: float) -> float:
-        """The threshold that rejects `reject_rate` of these images, or the lowest there is."""
+        """The highest threshold that is expected to reject at most this share of new images.
+
+        The n margins here cut a new image's into n + 1 equally likely ranges. With too few for
+        even the lowest range to be rejected, it is the lowest threshold there is.
+        """
         margins = self.decide(logits).margin
-        return self._sparing(margins, int(reject_rate * len(margins)))
+        return self._sparing(margins, math.floor(reject_rate * (len(margins) + 1) + 1e-6) - 1)
 
     def match(self, logits: Tensor, labels: Tensor, accuracy: float) -> float:
-        """The highest threshold that leaves this accuracy, or else rejects no right answer."""
+        """The highest threshold that is expected to leave this accuracy on new images."""
         nearest, margins = self.decide(logits)
         right = margins[nearest == labels]
-        if not len(right):
-            return self.lowest_threshold
-        wanted = max(1, math.ceil(accuracy * len(labels) - 1e-6))
-        return self._sparing(right, max(0, len(right) - wanted))
+        return self._sparing(right, len(right) - max(1, math.ceil(accuracy * (len(labels) + 1))))
 
     def _sparing(self, margins: Tensor, rejections: int) -> float:
+        if rejections < 0:
+            return self.lowest_threshold
         kept = margins.sort().values[rejections].item() + self.threshold
         return max(kept - 1e-5, self.lowest_threshold)  # the slack keeps that image accepted
 
@@ -158,7 +161,7 @@ class LikelihoodRule(Rule):
         return Decision(nearest, best - self.threshold)
 
     def progress(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return score_of(self.class_scores(logits)[None], targets)[0] - self.threshold
+        return score_of(self.class_scores(logits)[None], targets)[0]
 
     def class_scores(self, logits: Tensor) -> Tensor:
         surprise = -code_log_likelihoods(logits, self.codebooks[: len(logits)]).mean(0)

@@ -20,6 +20,14 @@ def folded_conv(
     resources: _Resources,
     /,
 ) -> None: ...
-def tally_windows(
-    images: NDArray[uint8], field: NDArray[float32], out: NDArray[float32], resources: _Resources, /
+def pooled_conv(
+    images: NDArray[uint8],
+    tables: NDArray[float32],
+    fields: NDArray[float32],
+    padding: tuple[int, int],
+    pooled: NDArray[float32],
+    winners: NDArray[float32],
+    is_backward: bool,
+    resources: _Resources,
+    /,
 ) -> None: ...

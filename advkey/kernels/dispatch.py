@@ -67,20 +67,6 @@ def folded_conv(
     return kernel(images, folded, bias, stride, padding).permute(0, 3, 1, 2)
 
 
-def tally_windows(images: Tensor, field: Tensor) -> Tensor:
-    """For each byte value, the sum of the windows of `field` that start at pixels of that value.
-
-    `field` is float32 N×H'×W'×O, and its windows are kh×kw, as large as fit at every pixel. The
-    result is [C, kh, 256, kw, O]. This is what the gradient of `folded_conv` comes to.
-    """
-    if images.dtype != torch.uint8 or images.ndim != 4:
-        raise ValueError(f"images must be uint8 [N, C, H, W], not {_describe(images)}")
-    if field.dtype != torch.float32 or field.ndim != 4 or len(field) != len(images):
-        raise ValueError(f"field must be float32 [{len(images)}, H, W, O], not {_describe(field)}")
-    kernel = native.tally_windows if _runs_in_c(images) else twins.tally_windows
-    return kernel(images, field)
-
-
 def _runs_in_c(images: Tensor) -> bool:
     if images.is_cpu and not _BUILT:
         _note_missing_extension()

@@ -1,5 +1,7 @@
 """Each kernel in C, given tensors. Importing this fails if the extension was not built."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -7,7 +9,6 @@ from torch import Tensor
 
 # After torch, so that the extension finds torch's OpenMP runtime loaded.
 from advkey.kernels import _native
-from advkey.kernels.folding import BYTE_VALUES
 
 WIDEST_LEVEL = len(_native.levels()) - 1
 
@@ -51,12 +52,40 @@ def folded_conv(
     return out
 
 
-def tally_windows(images: Tensor, field: Tensor) -> Tensor:
-    height, width = (field.shape[axis] - images.shape[axis + 1] + 1 for axis in (1, 2))
-    out = field.new_empty((images.shape[1], height, BYTE_VALUES, width, field.shape[3]))
-    pixels, values = images.contiguous().numpy(), field.contiguous().numpy(force=True)
-    _native.tally_windows(pixels, values, out.numpy(), resources())
-    return out
+class PooledConv(torch.autograd.Function):
+    """`apply(images, table, fields, padding)`: a convolution by lookups, then 2×2 max pooling.
+
+    `table` is [256, C, kh, kw, O], with its taps in reverse order and nothing for the value 0.
+    `fields` is D×H'×W'×O, and image i's sums start from field i mod D. The result is channels-last.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, images: Tensor, table: Tensor, fields: Tensor, padding: tuple[int, int]
+    ) -> Tensor:
+        _, height, width, channels = fields.shape
+        shape = (len(images), height // 2, width // 2, channels)
+        pooled, winners = fields.new_empty(shape), fields.new_empty(shape)
+        _pooled_conv(images, table[None], fields, padding, pooled, winners, False)
+        ctx.save_for_backward(images, winners)
+        ctx.table_shape, ctx.fields_shape, ctx.padding = table.shape, fields.shape, padding
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        images, winners = ctx.saved_tensors
+        fields = winners.new_zeros(ctx.fields_shape)
+        tables = winners.new_zeros(len(fields), *ctx.table_shape)
+        _pooled_conv(images, tables, fields, ctx.padding, gradients[0], winners, True)
+        return None, tables.sum(0), fields, None
+
+
+def _pooled_conv(*arguments: Any) -> None:
+    arrays: list[Any] = [
+        each.contiguous().numpy(force=True) if isinstance(each, Tensor) else each
+        for each in (*arguments, resources())
+    ]
+    _native.pooled_conv(*arrays)
 
 
 def _bytes(contiguous: Tensor) -> NDArray[np.uint8]:

@@ -33,9 +33,3 @@ def folded_conv(
     if bias is not None:
         sums += bias.detach()
     return sums.view(*values.shape[:3], channels)
-
-
-def tally_windows(images: Tensor, field: Tensor) -> Tensor:
-    windows = field.unfold(1, images.shape[2], 1).unfold(2, images.shape[3], 1)
-    values = functional.one_hot(images.long(), BYTE_VALUES).float()
-    return torch.einsum("nchwv,nyxohw->cyvxo", values, windows)

@@ -5,6 +5,7 @@ NETWORKS = {
     "fast-residual": "advkey.networks.fast:residual",
     "fast-strided": "advkey.networks.fast:strided",
     "lenet": "advkey.networks.papers:lenet",
+    "lenet-wide": "advkey.networks.papers:lenet_wide",
     "zhu-resnet50": "advkey.networks.zoo:zhu_resnet50",
     "zhu-vgg19": "advkey.networks.zoo:zhu_vgg19",
     "taran-small": "advkey.networks.papers:taran_small",

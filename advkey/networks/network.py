@@ -61,7 +61,7 @@ class Decoder(nn.Module):
 
 
 class Gain(nn.Module):
-    """Scales the logits. It is set after training, on the validation split."""
+    """Scales the logits. The factor is 1, except in sharpened models of formats 1 and 2."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -150,7 +150,7 @@ class Blueprint:
             return Normalise((0.5,), (0.25,))
         if self.arch.startswith("taran-"):
             return Normalise((0.5,))
-        if self.arch == "lenet" or is_user_code(self.arch):
+        if self.arch.startswith("lenet") or is_user_code(self.arch):
             return Normalise()
         return Normalise(*_IMAGENET) if channels == 3 else Normalise((0.449,), (0.226,))
 

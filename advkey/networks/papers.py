@@ -16,6 +16,20 @@ def lenet(shape: Shape, outputs: int) -> nn.Module:
     )
 
 
+def lenet_wide(shape: Shape, outputs: int) -> nn.Module:
+    """Caffe's LeNet: 20 and 50 filters, and 500 units. Pooling before the ReLU is less work."""
+    channels, height, width = shape
+    # Images too small for two unpadded convolutions are padded.
+    padding = 0 if min(height, width) >= 16 else 2
+    height, width = (((side + 2 * padding - 4) // 2 + 2 * padding - 4) // 2 for side in shape[1:])
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 20, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(20, 50, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Flatten(), nn.Linear(50 * height * width, 500), nn.ReLU(inplace=True)),
+        nn.Linear(500, outputs),
+    )
+
+
 def taran_small(shape: Shape, outputs: int) -> nn.Module:
     return _taran(shape, outputs, filters=32, units=200, dropout=0.5)
 

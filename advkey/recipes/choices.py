@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-SCALES = ("small", "paper")
+SCALES = ("small", "medium", "paper")
 OTHER = "other"
 
 
@@ -15,7 +15,8 @@ class Case:
     def pick(self, value: Any) -> Any:
         """What `value` comes to in this case, or None if it says nothing of it."""
         if isinstance(value, dict):
-            found = (key for key in (self.dataset, self.scale, OTHER) if key in value)
+            scales = (self.scale, SCALES[0]) if self.scale == "medium" else (self.scale,)
+            found = (key for key in (self.dataset, *scales, OTHER) if key in value)
             return self.pick(value.get(next(found, None)))
         if isinstance(value, list):
             return [item for item in map(self.pick, value) if item is not None]

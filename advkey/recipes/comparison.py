@@ -14,11 +14,13 @@ from advkey.recipes.reading import Recipe
 from advkey.recipes.records import Record
 from advkey.reporting import markup, text, wording
 from advkey.reporting.metrics import WORST, Row
-from advkey.reporting.overview import Section, caveats
+from advkey.reporting.overview import Section, cautions, caveats
 from advkey.reporting.text import Cell
+from advkey.search.budget import NORM_NAMES, spell_eps
 
 _SETTING = ("attack", "knows", "norm", "eps", "samples")
-_AUDIT = ("error", "error_low", "error_high", *_SETTING[1:], "tries", "reliable", "partial")
+_MARKS = ("reliable", "partial", "cautions")
+_AUDIT = ("error", "error_low", "error_high", *_SETTING[1:], "tries", *_MARKS)
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,10 @@ def _section(recipe: Recipe, scale: str, entries: list[_Entry], said: set[str]) 
     notes = (*_legend(figures, entries), *own, *caveats(audits))
     general = [note for note in notes if note not in said]
     said.update(general)
-    title = f"{recipe.title}: {entries[0].dataset}" + f", {scale} scale" * recipe.has_scales
+    title = f"{recipe.title}: {entries[0].dataset}" + f", {scale} scale" * bool(recipe.named_scales)
     rows = list(zip(*columns.values(), strict=True))
-    return Section(title, list(columns), rows, [*_settings(entries), *general], len(names))
+    notes = (*_settings(entries), *general)
+    return Section(title, list(columns), rows, notes, len(names), cautions(audits))
 
 
 def _shown(figure: str, values: Mapping[str, Any]) -> str:
@@ -129,6 +132,8 @@ def _audit_cell(audit: Row | None) -> str:
 def _legend(figures: list[str], entries: list[_Entry]) -> Iterator[str]:
     if "error" in figures and any(entry.line.attack for entry in entries):
         yield "Ours counts every attempt alike, so it averages over an image's targets."
+    if "error_if_right" in figures:
+        yield "Error if right counts only the images that were right before the attack."
     if any(entry.audit for entry in entries):
         yield "The audit gives the share of images on which any try had a wrong answer accepted."
 
@@ -155,7 +160,7 @@ def _setting(row: Mapping[str, Any], unsaid: str) -> str:
     """The attack's name leads, unless it is `unsaid`."""
     if "knows" not in row:
         return f"the whole test split, {row['samples']:,} images"
-    budget = "unbounded" if row["eps"] is None else wording.epsilon(row["norm"], row["eps"])
-    where = f"knows {row['knows']}, {wording.NORMS[row['norm']]} {budget}"
+    budget = "unbounded" if row["eps"] is None else spell_eps(row["norm"], row["eps"])
+    where = f"knows {row['knows']}, {NORM_NAMES[row['norm']]} {budget}"
     attack = "" if row["attack"] == unsaid else f"{row['attack']}, "
     return f"{attack}{where}, {row['samples']:,} images"

@@ -3,13 +3,13 @@
 from typing import Any
 
 from advkey.errors import AdvkeyError, require_known
-from advkey.recipes.choices import SCALES
 from advkey.recipes.grid import columns_of, lines_of
 from advkey.recipes.jobs import Line
 from advkey.recipes.reading import Recipe
 
 HEADINGS = {
     "error": "error",
+    "error_if_right": "error if right",
     "detection": "detection",
     "accuracy": "accuracy",
     "rejected": "rejected",
@@ -24,7 +24,7 @@ def check_figures(recipe: Recipe) -> None:
         raise AdvkeyError(f'{recipe.path} names no figures. Add figures = ["error"], for instance.')
     if not figures:
         return
-    lines = [line for scale in SCALES for line in lines_of(recipe, scale, recipe.datasets)]
+    lines = [line for scale in recipe.scales for line in lines_of(recipe, scale, recipe.datasets)]
     if not all(line.label for line in lines):
         raise AdvkeyError(f"{recipe.path}: with figures, every model needs a name.")
     count = len(columns_of(recipe)) * len(figures)

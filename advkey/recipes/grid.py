@@ -127,13 +127,14 @@ class _Grid:
             matching: Table = {"knows": steps[-1].knows, "norm": steps[-1].budget.norm}
             if "eps" in options and steps[-1].budget.is_bounded:
                 matching["eps"] = options["eps"]
-            audit = self._attack(subject, matching | self._stage("audit", layers))
-        return Line(label, column, subject, self._attack(subject, options), audit)
+            audit = self._attack(subject, matching | self._stage("audit", layers), None)
+        attack = self._attack(subject, options, self.table.get("shadow"))
+        return Line(label, column, subject, attack, audit)
 
-    def _attack(self, subject: Subject, options: Table) -> AttackJob:
+    def _attack(self, subject: Subject, options: Table, shadow: str | None) -> AttackJob:
         model, levels = subject.model, {step.knows for step in steps_of(options)}
-        if "shadow" in self.table and levels == {LEVELS[0]}:
-            model = self._model(self._named(self.table["shadow"]), {})
+        if shadow and levels == {LEVELS[0]}:
+            model = self._model(self._named(shadow), {})
         # A keyless attack is the same however many members judge it, so it is made once.
         elif subject.members is not None and not levels.issubset(KEYLESS_LEVELS):
             options = options | {"members": subject.members}

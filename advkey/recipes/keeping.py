@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from advkey.errors import AdvkeyError
 from advkey.recipes.records import LABEL, Label, Record, spans
-from advkey.reporting.subjects import CLEAN
+from advkey.reporting.subjects import CLEAN, WRONG_KEY
 from advkey.store.artifact import Artifact
 from advkey.store.atomic import atomic_file
 from advkey.store.table_file import write_rows
@@ -38,7 +38,6 @@ def keep(subject: str, record: Record, folder: Path) -> Path:
     label = Label(subject, spans({job: vars(part) for job, part in record.parts.items()}))
     whole = record.evaluation(record.parts)
     details = whole.about | {LABEL: asdict(label)}
-    details.pop("gallery", None)  # it points into attack files, which are not kept
     # With no cache key or inputs, nothing takes it for the stage's own result.
     manifest = replace(record.artifact.manifest, details=details, cache_key="", inputs={})
     written = io.BytesIO()
@@ -66,7 +65,7 @@ def _same(old: Record, new: Record, job: str) -> bool:
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     """Drop the harmless changes, and round measurements towards 0, except a win's L2."""
-    rows = rows[(rows["run"] >= 0) | (rows["attack"] == CLEAN)].reset_index(drop=True)
+    rows = rows[(rows["run"] >= 0) | rows["attack"].isin([CLEAN, WRONG_KEY])].reset_index(drop=True)
     is_win = rows["outcome"] == "wrong"
     for name in ("margin", "distance", "l2"):
         fraction, exponent = np.frexp(rows[name].to_numpy())

@@ -13,18 +13,21 @@ from advkey.reporting.tally import Tally, per_image
 
 def as_the_papers(line: Line, record: Record) -> dict[str, Any]:
     """Every attempt counts alike, so an error is the average over an image's targets."""
+    clean = record.unattacked[record.unattacked["attack"] == CLEAN]
     if line.attack:
         part = record.parts[line.attack.id]
         rows, run = part.rows, part.runs[0]
         setting = {name: run[name] for name in ("attack", "knows", "norm", "eps", "queries")}
     else:
-        rows, setting = record.unattacked[record.unattacked["attack"] == CLEAN], {}
+        rows, setting = clean, {}
     attempts = Tally.of_rows(rows)
     images = per_image(attempts)
+    were_right = attempts.only(clean["sample"][clean["outcome"] == "correct"].to_numpy())
     return {
         **setting,
         "samples": len(images),
         "error": rates.share(attempts.fooled),
+        "error_if_right": rates.share(were_right.fooled),
         "accuracy": rates.share(attempts.correct),
         "rejected": rates.share(attempts.refused),
         "detection": rates.detection(attempts.rejected, attempts.wrong),
@@ -37,7 +40,7 @@ def as_audited(line: Line, record: Record) -> Row | None:
     if line.audit is None:
         return None
     run = max(record.parts[line.audit.id].runs, key=lambda run: LEVELS.index(run["knows"]))
-    evaluation = record.evaluation([job.id for job in line.jobs], attacked_only=True)
+    evaluation = record.evaluation(job.id for job in line.jobs)
     return next(
         row
         for row in summarise([evaluation])

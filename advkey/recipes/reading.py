@@ -21,7 +21,7 @@ _NOT_INHERITED = ("title", "paper")
 class Recipe:
     path: Path
     table: Table
-    has_scales: bool
+    named_scales: tuple[str, ...]  # those that some value depends on
 
     @property
     def name(self) -> str:
@@ -30,6 +30,11 @@ class Recipe:
     @property
     def title(self) -> str:
         return str(self.table.get("title", self.name))
+
+    @property
+    def scales(self) -> list[str]:
+        """Those that may differ. Unless it is named, `medium` is `small` again."""
+        return [scale for scale in SCALES if scale != "medium" or scale in self.named_scales]
 
     @property
     def datasets(self) -> list[str]:
@@ -48,7 +53,7 @@ def read(recipe: StrPath) -> Recipe:
     path = _find(str(recipe), Path(), built_in())
     cases: set[str] = set()
     table = _load(path, [], cases)
-    found = Recipe(path, table, not cases.isdisjoint(SCALES))
+    found = Recipe(path, table, tuple(scale for scale in SCALES if scale in cases))
     known = dict.fromkeys([*SCALES, OTHER, *found.datasets, *NAMES])
     for case in sorted(cases):
         require_known("scale or data set", case, known)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from advkey.errors import AdvkeyError
@@ -84,8 +83,8 @@ class Record:
             parts[job] = Part(own.assign(run=own["run"] - first), **facts)
         return cls(artifact, rows[run < 0], parts)
 
-    def evaluation(self, jobs: Iterable[str], attacked_only: bool = False) -> Evaluation:
-        """As if only these attacks had been judged. `attacked_only` drops every other image."""
+    def evaluation(self, jobs: Iterable[str]) -> Evaluation:
+        """As if only these attacks had been judged."""
         frames: list[pd.DataFrame] = []
         runs: list[dict[str, Any]] = []
         findings = []
@@ -93,12 +92,8 @@ class Record:
             frames.append(part.rows.assign(run=part.rows["run"] + len(runs)))
             runs += part.runs
             findings += part.findings
-        clean = self.unattacked
-        if attacked_only:
-            samples = np.concatenate([frame["sample"].to_numpy() for frame in frames])
-            clean = clean[clean["sample"].isin(samples) & (clean["attack"] == "none")]
         about = self.artifact.details | {"runs": runs, "findings": findings}
-        return Evaluation(pd.concat([clean, *frames], ignore_index=True), about)
+        return Evaluation(pd.concat([self.unattacked, *frames], ignore_index=True), about)
 
 
 def spans(attacks: Mapping[_Name, Mapping[str, Any]]) -> dict[_Name, Span]:

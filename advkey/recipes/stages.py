@@ -22,6 +22,8 @@ from advkey.store.keyfile import KeyLike
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Workspace
 
+_OF_THE_IMPORT = ("source", "size", "data", "group_column")
+
 Made = Path | None  # None where a dry run finds nothing cached
 
 
@@ -65,7 +67,7 @@ class Stages:
         return evaluations
 
     def encoded(self, job: ModelJob) -> Made:
-        options = {n: v for n, v in job.encode.items() if n not in ("source", "size", "data")}
+        options = {n: v for n, v in job.encode.items() if n not in _OF_THE_IMPORT}
         call = partial(encode_dataset, **options, key=self.host.key, **self._stored)
         dataset = self._dataset(job)
         needs = dataset if self.has_key else None  # a new key would make everything anew
@@ -101,14 +103,15 @@ class Stages:
 
     def _dataset(self, job: ModelJob) -> Made:
         size, data = job.encode.get("size"), self.host.data or job.encode.get("data")
+        groups, force = job.encode.get("group_column"), self.host.force
 
         def call() -> Path:
             if self.is_dry and _would_download(job.source, data):
                 raise NotCached
-            dataset = import_dataset(job.source, size, data, self.workspace, self.host.force)
+            dataset = import_dataset(job.source, size, data, self.workspace, force, groups)
             return (smoke.few_images(dataset, self.workspace) if self.is_smoke else dataset).path
 
-        return self._once("import", [job.source, size, str(data)], job.source, call)
+        return self._once("import", [job.source, size, str(data), groups], job.source, call)
 
     def _once(
         self, stage: str, identity: Any, what: str, call: Callable[..., Path], *inputs: Made

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from advkey.console import note
 from advkey.errors import AdvkeyError, require_known
-from advkey.recipes.choices import SCALES
 from advkey.recipes.comparison import compare
 from advkey.recipes.figures import check_figures
 from advkey.recipes.grid import lines_of
@@ -55,7 +54,7 @@ def report_recipe(
         own = attacks.get(line.subject.id)
         return own is not None and all(job.id in own for job in line.jobs)
 
-    for scale in SCALES:
+    for scale in found.scales:
         lines = lines_of(found, scale, found.datasets)
         lacking = {line.source for line in lines if not is_kept(line)}
         if whole := [line for line in lines if line.source not in lacking]:

@@ -8,6 +8,7 @@ from advkey.reporting import naming, wording
 from advkey.reporting.details import strongest_cases
 from advkey.reporting.metrics import SAME_MODEL, WORST, Row, grouped
 from advkey.reporting.overview import leading_audits, where
+from advkey.search.budget import NORM_NAMES, spell_eps
 
 _MOST_IN_HALF_A_PAGE = 5
 ERROR_CAPTION = "Whiskers are 95% intervals, or deviations over repeated runs."
@@ -82,9 +83,9 @@ def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
         yield Chart(
             f"Error against ε: {first['dataset']}, {first['run_samples']:,} images",
             ERROR_CAPTION,
-            f"ε in {wording.NORMS[first['norm']]}",
+            f"ε in {NORM_NAMES[first['norm']]}",
             _sweeps(grouped(rows, *SAME_MODEL), "eps"),
-            {row["eps"]: wording.epsilon(row["norm"], row["eps"]) for row in rows},
+            {row["eps"]: spell_eps(row["norm"], row["eps"]) for row in rows},
         )
 
 

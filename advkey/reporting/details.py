@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from advkey.reporting import wording
+from advkey.reporting import text, wording
 from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
 from advkey.reporting.overview import (
     LEVEL_HEADER,
     Section,
     by_attack,
     caveats,
+    is_uneven,
     leading_audits,
     level_cells,
     where,
@@ -17,12 +18,15 @@ from advkey.reporting.subjects import CLEAN
 from advkey.reporting.text import Cell
 from advkey.reporting.wording import AT_LEAST, figure
 
+_WIDEST_MATRIX, _MOST_MISTAKES = 11, 15
+
 
 def details(overall: Sequence[Row], per_class: Sequence[Row]) -> list[Section]:
     audits = leading_audits(overall)
     sections = [
         *map(_key_gain, audits),
-        *_classes(per_class),
+        *by_class(per_class),
+        *(_confusion(row) for row in where(overall, attack=CLEAN) if is_uneven(row)),
         *_attacks(overall),
         _unattacked(overall),
         *map(_curves, audits),
@@ -48,6 +52,7 @@ def twin_comparisons(audit: Sequence[Row]) -> list[list[Row]]:
         | {
             "reliable": row["reliable"] and row["twin_reliable"],
             "partial": row["partial"] or row["twin_partial"],
+            "cautions": row["cautions"] + row["twin_cautions"],
         }
         for row in audit
         if row["twin"]
@@ -57,6 +62,8 @@ def twin_comparisons(audit: Sequence[Row]) -> list[list[Row]]:
 
 def gain(repeats: Sequence[Row]) -> tuple[str, ...]:
     """The twin's error less the keyed model's. A lower bound on either bounds it too."""
+    if not all(row["twin_same_attacks"] for row in repeats):
+        return ("other", "attacks")
     if not all(row["twin_matched"] for row in repeats):
         return ("unmatched",)
     bounds = {frozenset(): "", frozenset({"twin"}): AT_LEAST, frozenset({"keyed"}): "≤"}
@@ -86,6 +93,10 @@ def _key_gain(audit: Sequence[Row]) -> Section:
             f"{AT_LEAST} The less accurate model's threshold was lowered to match the other's "
             "clean accuracy. The attacks did not aim at that threshold, so this is a lower bound."
         )
+    if where(paired, twin_same_attacks=False):
+        notes.append(
+            "Other attacks: the two met different attacks, so their errors do not compare."
+        )
     if where(paired, twin_matched=False):
         notes.append(
             "Unmatched: no lower threshold makes the clean accuracies equal, so both models are "
@@ -97,7 +108,7 @@ def _key_gain(audit: Sequence[Row]) -> Section:
     return Section(title, [*header, ("key", "buys")], lines, notes + caveats(audit), 2)
 
 
-def _classes(rows: Sequence[Row]) -> Iterator[Section]:
+def by_class(rows: Sequence[Row]) -> Iterator[Section]:
     for own in grouped(rows, *SAME_MODEL):
         clean = where(own, attack=CLEAN)
         for audit in grouped(where(own, attack=WORST), *SETTING) or [clean]:
@@ -110,6 +121,29 @@ def _classes(rows: Sequence[Row]) -> Iterator[Section]:
                 lines.append([f"{name} ({count:,})", *level_cells(repeats, worst)])
             title = f"By class: {own[0]['name']}, {wording.setting(audit[0])}"
             yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
+
+
+def _confusion(clean: Row) -> Section:
+    """A matrix, or with too many classes for one, the commonest mistakes."""
+    counts = {(cell["class"], cell["answer"]): cell["images"] for cell in clean["confusion"]}
+    title = f"Confusion on clean images: {wording.single_name(clean)}"
+    classes = [*dict.fromkeys(name for name, _ in counts)]
+    answers = [*dict.fromkeys([*classes, *(answer for _, answer in counts if answer), None])]
+    if len(answers) <= _WIDEST_MATRIX:
+        # Columns go by number, so that long names still fit.
+        header: list[Cell] = ["class", *(f"as {n}" for n in range(1, len(answers))), "rejected"]
+        lines = [
+            [f"{n}. {name}", *(f"{counts.get((name, answer), 0):,}" for answer in answers)]
+            for n, name in enumerate(answers[:-1], 1)
+        ]
+        return Section(title, header, lines)
+    mistakes = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda p: -counts[p])
+    lines = [
+        [name, "(rejected)" if answer is None else answer, f"{counts[name, answer]:,}"]
+        for name, answer in mistakes[:_MOST_MISTAKES]
+    ]
+    note = "These are the commonest mistakes. The JSON has every cell."
+    return Section(title, ["class", "answer", "images"], lines, [note], 2)
 
 
 def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
@@ -130,14 +164,22 @@ def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
             for repeats in by_attack(own)
         ]
         title = f"Attacks: {own[0]['name']}, {wording.setting(own[0])}"
-        yield Section(title, header, lines, caveats(own), 2)
+        surrogates = [
+            f"{level[0]['knows']} {text.inline(figure(level, 'surrogate_accuracy'))}"
+            for level in grouped(where(own, attack=WORST), "knows")
+            if level[0]["surrogate_accuracy"] is not None
+        ]
+        note = (
+            f"Accuracy of the attacker's surrogates, if they must answer: {', '.join(surrogates)}."
+        )
+        yield Section(title, header, lines, [note] * bool(surrogates) + caveats(own), 2)
 
 
 def _unattacked(rows: Sequence[Row]) -> Section:
     lines: list[list[Cell]] = [
         [
             repeats[0]["name"],
-            repeats[0]["attack"].removeprefix("harmless:"),
+            repeats[0]["attack"].removeprefix("harmless:").replace("-", " "),
             f"{repeats[0]['samples']:,}",
             *(figure(repeats, f) for f in ("accuracy", "rejected", "error", "still_accepted")),
         ]

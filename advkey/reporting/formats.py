@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from advkey.errors import require_known
 from advkey.reporting import markup, text
+from advkey.reporting.details import by_class as class_sections
 from advkey.reporting.details import details as detail_sections
 from advkey.reporting.evaluation import Evaluation
 from advkey.reporting.metrics import FIELDS, summarise
@@ -20,12 +21,13 @@ def render(
     details: bool = True,
     colour: bool = False,
     width: int = 80,
-    gallery: bool = True,
+    gallery: bool = False,
 ) -> str:
     """The report, ending in a newline.
 
-    Without `details` it holds only the leading table and its notes. CSV and JSON always hold
-    every row. `colour` and `width` apply to the format `table`, and `gallery` to `html`.
+    Without `details` it holds only the leading tables, and those `by_class`. CSV and JSON
+    always hold every row. `colour` and `width` apply to the format `table`, and `gallery` to
+    `html`.
     """
     require_known("format", format, FORMATS)
     evaluations = list(evaluations)
@@ -38,11 +40,11 @@ def render(
     overall = [row for row in rows if row["class"] is None]
     per_class = [row for row in rows if row["class"] is not None]
     leading = overview(overall)
-    following = detail_sections(overall, per_class) if details else []
+    following = detail_sections(overall, per_class) if details else [*class_sections(per_class)]
     if format == "html":
         from advkey.reporting.page import page  # matplotlib takes most of a second to import
 
-        return page(overall, leading, following, evaluations if details and gallery else [])
+        return page(overall, leading, following, evaluations if gallery else [])
     if format == "table":
         return "\n".join(markup.terminal(s, colour, width) for s in leading + following)
     return "\n".join(

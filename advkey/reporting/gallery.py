@@ -1,35 +1,41 @@
-"""The examples that evaluations list, drawn from the attack and dataset files that they name."""
+"""Winning adversarial images, from the attack and dataset files that evaluations name."""
 
-import math
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas
+
+from advkey.data.images import to_picture
 from advkey.errors import AdvkeyError
 from advkey.reporting import wording
 from advkey.reporting.evaluation import Evaluation
-from advkey.reporting.examples import MOST_SHOWN
 from advkey.reporting.metrics import Row
 from advkey.reporting.overview import where
-from advkey.reporting.pictures import CELLS, Pictures, pictures
+from advkey.reporting.subjects import CLEAN
 from advkey.reporting.tally import Array
 from advkey.store.artifact import Artifact
 from advkey.store.workspace import Workspace
 
 ABSENT = "The attack and dataset files that the evaluation names are not here."
-UNCHECKED = "The evaluation does not say which images are safe to show. Run advkey evaluate again."
 NO_WIN = "No attack of advkey's own won on an image that was right when clean."
-NONE_SAFE = "Even the coarsest copies of the winning images still got wrong answers accepted."
+
+_MOST_SHOWN = 6
 
 
 @dataclass(frozen=True)
 class Example:
+    """One win. Its three pictures are PNG files."""
+
     title: str
     source: str
-    pictures: Pictures
+    original: bytes
+    perturbation: bytes  # stretched to full contrast around grey
+    adversarial: bytes
     label: str
     answer: str
-    cell: int
 
 
 @dataclass(frozen=True)
@@ -42,59 +48,71 @@ class Gallery:
 def galleries(evaluations: Sequence[Evaluation], rows: Sequence[Row]) -> list[Gallery]:
     """One for each attacked model. Its repeats under other seeds or keys add nothing to see."""
     found: dict[str, Gallery] = {}
-    test_images: dict[str, Array] = {}
     for evaluation in evaluations:
         about = evaluation.about
         name = where(rows, model=about["model"], members=about["members"])[0]["name"]
         if about["runs"] and not (name in found and found[name].examples):
-            found[name] = _gallery(name, evaluation, test_images)
+            found[name] = _gallery(name, evaluation)
     return list(found.values())
 
 
-def _gallery(name: str, evaluation: Evaluation, test_images: dict[str, Array]) -> Gallery:
-    if (listed := evaluation.about.get("gallery")) is None:
-        return Gallery(name, [], UNCHECKED)
-    if not listed["examples"]:
-        return Gallery(name, [], NONE_SAFE if listed["wins"] else NO_WIN)
-    if evaluation.file is None:
-        return Gallery(name, [], ABSENT)
+def _gallery(name: str, evaluation: Evaluation) -> Gallery:
+    if not (wins := _choose_wins(evaluation.rows, evaluation.about["runs"])):
+        return Gallery(name, [], NO_WIN)
     try:
-        return Gallery(name, list(_examples(evaluation.file, test_images)), ABSENT)
-    except (AdvkeyError, OSError):  # the message would put a private path on a public page
-        return Gallery(name, [], ABSENT)
-    except (LookupError, ValueError, TypeError):  # the list does not fit the files
-        return Gallery(name, [], UNCHECKED)
+        examples = list(_examples(evaluation.file, wins)) if evaluation.file else []
+    except (AdvkeyError, OSError, LookupError, ValueError):
+        examples = []  # the message would put a private path on the page
+    return Gallery(name, examples, ABSENT)
 
 
-def _examples(file: Artifact, test_images: dict[str, Array]) -> Iterator[Example]:
-    about = file.details
-    listed = about["gallery"]["examples"]
-    shown = listed[:: math.ceil(len(listed) / MOST_SHOWN)]  # each attack file brings its own
-    for named in file.manifest.inputs["attack"]:
-        own = [e for e in shown if e["attack"] == named["digest"]]
-        if not own:
-            continue
+def _choose_wins(rows: pandas.DataFrame, runs: list[dict[str, Any]]) -> list[dict[Any, Any]]:
+    """A few at each level, of different images and, where possible, of different classes."""
+    ours = [n for n, run in enumerate(runs) if not run["attack"].startswith("external:")]
+    were_right = rows["sample"][(rows["attack"] == CLEAN) & (rows["outcome"] == "correct")]
+    rows = rows.assign(place=rows.groupby("run").cumcount())
+    wins = rows[(rows["outcome"] == "wrong") & rows["run"].isin(ours)]
+    wins = wins[wins["sample"].isin(were_right)]
+    level_of = {n: repr([runs[n][part] for part in ("norm", "eps", "knows")]) for n in ours}
+    levels = wins.groupby(wins["run"].map(level_of), sort=False)
+    chosen = wins[:0]
+    for _, candidates in levels:
+        for _ in range(max(1, _MOST_SHOWN // len(levels))):
+            candidates = candidates[~candidates["sample"].isin(chosen["sample"])]
+            of_new_class = candidates[~candidates["label"].isin(chosen["label"])]
+            chosen = pandas.concat(
+                [chosen, (of_new_class if len(of_new_class) else candidates)[:1]]
+            )
+    return chosen[:_MOST_SHOWN].to_dict("records")
+
+
+def _examples(file: Artifact, wins: list[dict[Any, Any]]) -> Iterator[Example]:
+    about, first_run = file.details, 0
+    originals = Workspace().dataset_of(file).arrays()["test.images"]
+    for named in file.manifest.inputs["attack"]:  # their runs lie end to end in the evaluation
         attack = Artifact.open(file.path.resolve().parent / named["path"], "attack")
         if attack.digest != named["digest"]:
-            return  # its images are not the ones that were checked
-        if (data := about["dataset_digest"]) not in test_images:
-            test_images[data] = Workspace().dataset_of(file).arrays()["test.images"]
-        adversarial = attack.arrays()["images"]
-        for example in own:
-            yield _example(example, about, test_images[data], adversarial)
+            return
+        columns, runs = attack.arrays(), attack.details["runs"]
+        for win in (win for win in wins if 0 <= win["run"] - first_run < len(runs)):
+            run = runs[number := win["run"] - first_run]
+            image = columns["images"][np.flatnonzero(columns["run"] == number)[win["place"]]]
+            original = originals[win["sample"]]
+            change = image.astype(np.float32) - original
+            stretched = np.rint(127.5 * (1 + change / (np.abs(change).max() or 1)))
+            yield Example(
+                f"Knows {run['knows']}",
+                f"{run['attack']}, {wording.budget(run)}",
+                _png(original),
+                _png(stretched.astype(np.uint8)),
+                _png(image),
+                about["classes"][win["label"]],
+                about["classes"][win["prediction"]],
+            )
+        first_run += len(runs)
 
 
-def _example(
-    facts: dict[str, Any], about: dict[str, Any], originals: Array, adversarial: Array
-) -> Example:
-    if facts["cell"] not in CELLS:
-        raise ValueError("a finer cell would show the exploit, and a huge one fill the memory")
-    run = about["runs"][facts["run"]]
-    return Example(
-        f"Knows {run['knows']}",
-        f"{run['attack']}, {wording.budget(run)}",
-        pictures(originals[facts["sample"]], adversarial[facts["row"]], facts["cell"]),
-        about["classes"][facts["label"]],
-        about["classes"][facts["prediction"]],
-        facts["cell"],
-    )
+def _png(image: Array) -> bytes:
+    file = io.BytesIO()
+    to_picture(image).save(file, "PNG")
+    return file.getvalue()

@@ -34,8 +34,11 @@ _LATEX = str.maketrans(
 def terminal(section: Section, colour: bool, width: int) -> str:
     title = text.paragraph(section.title, width, bold=colour)
     table = text.table(section.header, section.rows, section.text_columns, colour, width)
-    notes = "".join(text.paragraph(note, width) for note in section.notes)
-    return f"{title}\n{table}\n{notes}" if notes else f"{title}\n{table}"
+    before, after = (
+        "".join(text.paragraph(note, width) for note in notes)
+        for notes in (section.cautions, section.notes)
+    )
+    return "\n".join(filter(None, [title, before, table, after]))
 
 
 def markdown(section: Section) -> str:
@@ -47,7 +50,8 @@ def markdown(section: Section) -> str:
     )
     rule = "|" + ":--|" * section.text_columns + "--:|" * _figure_columns(section)
     notes = [line for note in section.notes for line in ("", escape(note))]
-    return _lines([f"### {escape(section.title)}", "", header, rule, *rows, *notes])
+    cautions = [line for caution in section.cautions for line in (escape(caution), "")]
+    return _lines([f"### {escape(section.title)}", "", *cautions, header, rule, *rows, *notes])
 
 
 def latex(section: Section) -> str:
@@ -70,6 +74,7 @@ def latex(section: Section) -> str:
             r"\begin{table}[htbp]",
             r"\centering\footnotesize",
             rf"\caption{{{escape(section.title)}}}",
+            *(rf"{escape(caution)}\par\smallskip" for caution in section.cautions),
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             header,

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from advkey.reporting import naming, rates, thresholds
+from advkey.reporting import cautions, naming, rates, thresholds
 from advkey.reporting.evaluation import Evaluation
-from advkey.reporting.subjects import Subject, Threat, gather
+from advkey.reporting.subjects import WRONG_KEY, Subject, Threat, gather
 
 Row = dict[str, Any]
 
@@ -29,6 +29,8 @@ FIELDS = (
     *("twin", "twin_matched", "twin_reliable", "twin_partial", "lowered"),
     *("keyed_accuracy", "twin_accuracy", "keyed_error", "twin_error", "key_gain", "curve"),
     *("name", "settings"),
+    *("cautions", "balanced_accuracy", "balanced_error", "confusion", "seen"),
+    *("wrong_key_accuracy", "surrogate_accuracy", "twin_same_attacks", "twin_cautions"),
 )
 # Rows compare when they agree on these; the values are what a reader is told.
 SETTING = {"dataset_digest": "data", "norm": "norm", "eps": "ε", "selection": "images"}
@@ -43,6 +45,7 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
     rows = []
     for subject in subjects:
         classes = dict(enumerate(subject.about["classes"])) if by_class else {}
+        about_model, wrong_key = [*cautions.about_model(subject)], subject.unattacked.get(WRONG_KEY)
         for label, name in [(None, None), *classes.items()]:
             clean = subject.clean.of_class(label)
             shared = {
@@ -52,13 +55,19 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
                 "class": name,
                 "clean_accuracy": rates.share(clean.correct),
                 "clean_rejected": rates.share(clean.refused),
+                "wrong_key_accuracy": wrong_key and rates.share(wrong_key.of_class(label).correct),
+                "seen": cautions.seen(subject) if "seen" in subject.about else None,
             }
             figures = (
                 *_unattacked(subject, label),
                 *_worst_cases(subject, label, subjects),
                 *_single_attacks(subject, label),
             )
-            rows += [shared | row for row in figures if row["samples"]]
+            rows += [
+                shared | row | {"cautions": [*about_model, *row.get("cautions", ())]}
+                for row in figures
+                if row["samples"]
+            ]
     _flag_incomparable(rows)
     _add_repeats(rows)
     return named(rows)
@@ -93,14 +102,24 @@ def _unattacked(subject: Subject, label: int | None) -> Iterator[Row]:
     accepted = subject.clean.sample[~subject.clean.refused]
     for name, whole in subject.unattacked.items():
         tally = whole.of_class(label)
-        row = {"attack": name, "reliable": True, "failed_checks": [], "partial": False}
-        if whole is not subject.clean:
+        row: Row = {"attack": name, "reliable": True, "failed_checks": [], "partial": False}
+        if whole is subject.clean:
+            row["confusion"] = _confusion(subject) if label is None else None
+        elif name != WRONG_KEY:
             row["still_accepted"] = rates.share(~tally.only(accepted).refused)
         yield (
             row
             | rates.image_rates(tally)
             | {"detection": rates.detection(tally.rejected, tally.wrong)}
         )
+
+
+def _confusion(subject: Subject) -> list[Row]:
+    classes = subject.about["classes"]
+    return [
+        {"class": classes[label], "answer": classes[answer] if answer >= 0 else None, "images": n}
+        for label, answer, n in subject.confusion
+    ]
 
 
 def _worst_cases(subject: Subject, label: int | None, subjects: list[Subject]) -> Iterator[Row]:
@@ -111,6 +130,8 @@ def _worst_cases(subject: Subject, label: int | None, subjects: list[Subject]) -
             **rates.image_rates(tally),
             "attack": WORST,
             "partial": subject.is_partial(threat, knows),
+            "cautions": [*cautions.about_attacks(subject, threat, knows)],
+            "surrogate_accuracy": cautions.surrogate_accuracy(subject, threat, knows),
             "queries": max(run.queries or 0 for run in subject.runs_at(threat, knows)) or None,
             # By image, since a cascade gives the hardest images the most rows.
             "detection": rates.detection(tally.refused, tally.fooled),
@@ -120,6 +141,8 @@ def _worst_cases(subject: Subject, label: int | None, subjects: list[Subject]) -
             row["curve"] = thresholds.curve(subject, threat, knows)
             if twin := _twin(subject, threat, knows, subjects):
                 row |= thresholds.against_twin(subject, twin, threat, knows)
+                doubts = (*cautions.about_model(twin), *cautions.about_attacks(twin, threat, knows))
+                row["twin_cautions"] = list(doubts)
         yield row
 
 
@@ -131,6 +154,7 @@ def _single_attacks(subject: Subject, label: int | None) -> Iterator[Row]:
             **rates.image_rates(tally),
             "attack": run.attack,
             "partial": run.partial,
+            "surrogate_accuracy": run.surrogate_accuracy,
             "queries": run.queries,
             "mean_error": rates.ratio(tally.wrong.sum(), tally.tries.sum()),
             "detection": rates.detection(tally.rejected, tally.wrong),
@@ -152,7 +176,7 @@ def _conditions(subject: Subject, threat: Threat, knows: str) -> Row:
 
 
 def _twin(keyed: Subject, threat: Threat, knows: str, subjects: list[Subject]) -> Subject | None:
-    """An unkeyed twin audited in the same way; among several, one with the same seed."""
+    """An unkeyed twin audited at this level; among several, the one that compares best."""
     twins = [
         other
         for other in subjects
@@ -161,7 +185,11 @@ def _twin(keyed: Subject, threat: Threat, knows: str, subjects: list[Subject]) -
         and all(other.about[f] == keyed.about[f] for f in ("family", "members", "dataset_digest"))
         and (threat, knows) in other.worst_cases
     ]
-    return min(twins, key=lambda twin: twin.about["seed"] != keyed.about["seed"], default=None)
+
+    def likeness(twin: Subject) -> tuple[bool, bool]:
+        return keyed.met_the_same(twin, threat, knows), twin.about["seed"] == keyed.about["seed"]
+
+    return max(twins, key=likeness, default=None)
 
 
 def _flag_incomparable(rows: list[Row]) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from advkey.search.budget import spell_eps
+
 Facts = Mapping[str, Any]
 
 TRAINED_MEMBERS = "trained_members"
 # What a user chooses comes before what follows from it, such as the learning rate from the epochs.
-_CHOSEN = ("epochs", "adversarial_eps")
+_CHOSEN = ("steps", "epochs", "adversarial_eps")
 
 
 def flat_settings(settings: Facts) -> dict[str, Any]:
@@ -26,13 +28,27 @@ def flat_settings(settings: Facts) -> dict[str, Any]:
     flat |= {f"code_{field}": value for field, value in code.items()}
     flat |= {name: v for name, v in design.items() if name not in (*specs, "defense", "unkeyed")}
     flat |= rest | {"init": rest["init"] and rest["init"][:8]}
-    flat |= {name: schedule[name] for name in _CHOSEN} | schedule
+    flat |= {name: schedule.get(name) for name in _CHOSEN} | schedule
     return flat | {TRAINED_MEMBERS: members}
 
 
 def describe(model: Facts, members: bool = True) -> str:
     count = f" ×{model['members']}" if members and model["members"] > 1 else ""
-    return f"{model['defense']}{count}{' unkeyed' if model['unkeyed'] else ''}"
+    name = f"{model['defense']}{count}{' unkeyed' if model['unkeyed'] else ''}"
+    return f"{name} ({', '.join(found)})" if (found := _departures(model)) else name
+
+
+def _departures(model: Facts) -> list[str]:
+    """How a pseudorandom classifier differs from Zhu's, in what an attacker meets."""
+    if (settings := model["settings"]) is not None:
+        is_undone = settings.get("decoder") == "fitted" and settings.get("transform") == "injection"
+        return ["table undone"] * is_undone + ["sharpened"] * bool(settings.get("sharpen"))
+    if model["defense"] != "pseudorandom":
+        return []
+    # Format 1 recorded only the network. Its own networks were for its sharpening schedule.
+    is_undone = model["network"] == "fast-residual" and not model["unkeyed"]
+    is_sure = model["network"].startswith("fast-")
+    return ["table undone"] * is_undone + ["sharpened" if is_sure else "perhaps sharpened"]
 
 
 def names(models: Sequence[Facts], members: bool = True) -> list[str]:
@@ -69,6 +85,8 @@ def _differences(settings: Sequence[Facts]) -> list[str]:
 def _phrase(field: str, value: Any) -> str:
     if value is None:
         return ""
+    if field.endswith("eps") and value:
+        value = spell_eps("linf", value)
     parts = value if isinstance(value, list) else [value]
     shown = "+".join(f"{part:.4g}" if isinstance(part, float) else str(part) for part in parts)
     return f", {field.replace('_', ' ')} {shown}"

@@ -1,5 +1,6 @@
 """The table that a report leads with: the worst case at each level."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,8 +8,9 @@ from advkey.attacks.levels import LEVELS
 from advkey.reporting import wording
 from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
 from advkey.reporting.subjects import CLEAN
-from advkey.reporting.text import Cell
+from advkey.reporting.text import Cell, inline
 
+_UNEVEN = 1.5
 LEVEL_HEADER: list[Cell] = [
     ("clean", "accuracy"),
     ("clean", "rejected"),
@@ -25,6 +27,7 @@ class Section:
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
     text_columns: int = 1
+    cautions: Sequence[str] = ()  # to be read before the table
 
 
 def where(rows: Sequence[Row], **values: object) -> list[Row]:
@@ -86,13 +89,46 @@ def caveats(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def cautions(rows: Sequence[Row]) -> list[str]:
+    """Why the marked figures among these rows may flatter: a paragraph a model."""
+    paragraphs = []
+    for own in grouped(rows, "name"):
+        if sentences := dict.fromkeys(sentence for row in own for sentence in row["cautions"]):
+            paragraphs.append(f"{wording.FLATTERING} {own[0]['name']}: {' '.join(sentences)}")
+    return paragraphs
+
+
+def is_uneven(clean: Row) -> bool:
+    """Whether some class has half as many test images again as another."""
+    sizes: Counter[str] = Counter()
+    for cell in clean["confusion"]:
+        sizes[cell["class"]] += cell["images"]
+    return max(sizes.values()) >= _UNEVEN * min(sizes.values())
+
+
+def balanced_sentence(clean: Sequence[Row], worst: Sequence[Row]) -> str:
+    """`worst` is one model's worst case at one level, if it has any."""
+    sentence = f"With every class counted alike, its clean accuracy is {_inline(clean, 'accuracy')}"
+    return sentence + (f", and its error {_inline(worst, 'error')}." if worst else ".")
+
+
+def _inline(rows: Sequence[Row], figure: str) -> str:
+    return inline(wording.figure(rows, f"balanced_{figure}"))
+
+
 def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
-    lines = []
+    lines, balanced, wrong_keys = [], [], []
     for own in grouped(audit, *SAME_MODEL):
         models = {row["model"] for row in own}
         own_clean = [row for row in where(clean, name=own[0]["name"]) if row["model"] in models]
         count = f" ({len(models)} runs)" if len(models) > 1 else ""
         lines.append([own[0]["name"] + count, *level_cells(own_clean, own)])
+        if is_uneven(own_clean[0]):
+            highest = next(filter(None, (where(own, knows=level) for level in LEVELS[::-1])), [])
+            balanced.append(f"{own[0]['name']}: {balanced_sentence(own_clean, highest)}")
+        if all(row["wrong_key_accuracy"] is not None for row in own_clean):
+            accuracy = inline(wording.figure(own_clean, "wrong_key_accuracy"))
+            wrong_keys.append(f"{own[0]['name']} {accuracy}")
 
     notes = []
     tries = [
@@ -107,8 +143,11 @@ def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
         )
     if tries:
         notes.append(f"Most tries on one image: {', '.join(tries)}.")
-    title = f"Worst-case error: {wording.setting(audit[0])}"
-    return Section(title, ["model", *LEVEL_HEADER], lines, notes + caveats(audit))
+    if wrong_keys:
+        notes.append(f"Clean accuracy under a wrong key: {'; '.join(wrong_keys)}.")
+    title, notes = f"Worst-case error: {wording.setting(audit[0])}", notes + balanced
+    header = ["model", *LEVEL_HEADER]
+    return Section(title, header, lines, notes + caveats(audit), cautions=cautions(audit))
 
 
 def _distances(rows: list[Row]) -> Section:
@@ -130,4 +169,5 @@ def _distances(rows: list[Row]) -> Section:
     header: list[Cell] = ["model", "attack", "knows", "error", ("median", "L2")]
     # Its own title gives its setting, and no reader would hold a distance against an error.
     notes = caveats([row | {"differs_in": []} for row in rows])
-    return Section(f"Smallest change: {wording.setting(rows[0])}", header, lines, [note, *notes], 3)
+    title = f"Smallest change: {wording.setting(rows[0])}"
+    return Section(title, header, lines, [note, *notes], 3, cautions(rows))

@@ -18,6 +18,20 @@ def share(mask: Array) -> float | None:
     return ratio(int(np.count_nonzero(mask)), len(mask))
 
 
+def percent(rate: float) -> str:
+    """One decimal, and more near the ends, where a rare event must not round to never."""
+    distance = min(rate, 1 - rate)
+    decimals = max(2, math.floor(-math.log10(distance)) - 1) if 1e-9 < distance < 0.0095 else 1
+    return f"{rate:.{decimals}%}"
+
+
+def balanced(tally: Tally, hits: Array) -> float | None:
+    """The mean of each class's own rate, over the classes that have an image."""
+    sizes = np.bincount(tally.label)
+    rates = np.bincount(tally.label[hits], minlength=len(sizes))[sizes > 0] / sizes[sizes > 0]
+    return ratio(rates.sum(), len(rates))
+
+
 def wilson(hits: int, trials: int) -> tuple[float, float] | tuple[None, None]:
     """The 95% interval, which unlike the normal one stays wide at 0% and 100%."""
     if not trials:
@@ -38,6 +52,8 @@ def image_rates(tally: Tally) -> dict[str, Any]:
         "error": share(tally.fooled),
         "error_low": low,
         "error_high": high,
+        "balanced_accuracy": balanced(tally, tally.correct),
+        "balanced_error": balanced(tally, tally.fooled),
     }
 
 

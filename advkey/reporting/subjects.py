@@ -13,6 +13,7 @@ from advkey.reporting.evaluation import Evaluation
 from advkey.reporting.tally import Tally, per_image
 
 CLEAN = "none"
+WRONG_KEY = "wrong-key"  # clean images again, under a key that is not the model's
 
 
 class Threat(NamedTuple):
@@ -33,6 +34,9 @@ class Run:
     partial: bool
     queries: int | None  # the budget for an image
     tally: Tally
+    quick: bool | None = None  # format 2 did not record these three
+    surrogate_accuracy: float | None = None
+    other_model: bool = False
 
     @cached_property
     def unbiased(self) -> Tally:
@@ -45,6 +49,7 @@ class Subject:
     """One model with one number of members."""
 
     about: dict[str, Any]
+    confusion: list[tuple[int, int, int]]  # of clean images: a label, an answer or −1, and a count
     unattacked: dict[str, Tally] = field(default_factory=dict)
     runs: dict[Hashable, Run] = field(default_factory=dict)
     findings: list[dict[str, Any]] = field(default_factory=list)
@@ -56,6 +61,26 @@ class Subject:
     def runs_at(self, threat: Threat, knows: str) -> list[Run]:
         levels = self._counting_at(knows)
         return [run for run in self.runs.values() if run.threat == threat and run.knows in levels]
+
+    def met_the_same(self, twin: "Subject", threat: Threat, knows: str) -> bool:
+        """Whether the same attacks, with the same effort, lie behind both models' worst cases."""
+
+        def attacks(subject: Subject, level: str) -> set[tuple[object, ...]]:
+            own = (run for run in subject.runs_at(threat, level) if run.knows == level)
+            return {(run.attack, run.partial, run.quick, run.queries) for run in own}
+
+        def audits(subject: Subject, level: str) -> set[bool | None]:
+            return {run.partial if run.probe else None for run in subject.runs_at(threat, level)}
+
+        def agree(level: str) -> bool:
+            if level != "weights" or attacks(twin, level):
+                return attacks(self, level) == attacks(twin, level)
+            # A keyless model's audit at `key` stands for its audit at `weights`.
+            if not attacks(self, level):
+                return True
+            return None not in audits(self, level) and audits(self, level) == audits(twin, level)
+
+        return all(map(agree, LEVELS[: LEVELS.index(knows) + 1]))
 
     def _counting_at(self, knows: str) -> set[str]:
         """Whoever has the weights of a keyless model knows all that there is to know."""
@@ -106,8 +131,16 @@ def gather(evaluations: Iterable[Evaluation]) -> list[Subject]:
     subjects: dict[tuple[str, int], Subject] = {}
     for evaluation in evaluations:
         about = evaluation.about
-        _add(subjects.setdefault((about["model"], about["members"]), Subject(about)), evaluation)
+        if (name := (about["model"], about["members"])) not in subjects:
+            subjects[name] = Subject(about, _confusion(evaluation))
+        _add(subjects[name], evaluation)
     return list(subjects.values())
+
+
+def _confusion(evaluation: Evaluation) -> list[tuple[int, int, int]]:
+    clean = evaluation.rows[evaluation.rows["attack"] == CLEAN]
+    pairs, counts = np.unique(clean[["label", "prediction"]], axis=0, return_counts=True)
+    return [(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)]
 
 
 def _add(subject: Subject, evaluation: Evaluation) -> None:
@@ -136,6 +169,9 @@ def _add(subject: Subject, evaluation: Evaluation) -> None:
                 facts["partial"],
                 facts["queries"],
                 per_image(answers[own]),
+                facts.get("quick"),
+                facts.get("surrogate_accuracy"),
+                facts.get("other_model", False),
             )
     subject.findings += evaluation.about["findings"]
 

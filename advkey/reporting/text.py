@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, starmap
 
 from rich.box import Box
 from rich.console import Console, JustifyMethod
@@ -59,13 +59,25 @@ def paragraph(text: str, width: int, bold: bool = False) -> str:
     return _printed(Text(printable(text), style="bold"), bold, width)
 
 
-def csv_text(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Write CSV. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(
-        [_defuse(printable(cell)) for cell in row] for row in (header, *rows)
-    )
-    return buffer.getvalue()
+def csv_text(
+    header: Sequence[str], rows: Sequence[Sequence[str]], path_column: int | None = None
+) -> str:
+    """Write CSV. A cell that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    The cells of `path_column` must still name their files, so they get `./` instead.
+    """
+
+    def cell(column: int, text: str) -> str:
+        if column == path_column:
+            return f"./{text}" if _FORMULA.match(text) else text
+        return _defuse(printable(text))
+
+    def line(row: Sequence[str]) -> str:
+        buffer = io.StringIO()
+        csv.writer(buffer).writerow(starmap(cell, enumerate(row)))  # it quotes both \r and \n
+        return buffer.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, (header, *rows)))
 
 
 def inline(cell: Cell) -> str:

@@ -47,9 +47,11 @@ def against_twin(keyed: Subject, twin: Subject, threat: Threat, knows: str) -> d
     threshold = _threshold_for(weaker, _accuracy(stronger, 0))
     at = {stronger: 0.0, weaker: threshold or 0.0}
     error, twin_error = (_error(subject, threat, knows, at[subject]) for subject in (keyed, twin))
+    same_attacks = keyed.met_the_same(twin, threat, knows)
     return {
         "twin": twin.about["model"],
         "twin_matched": threshold is not None,
+        "twin_same_attacks": same_attacks,
         "twin_reliable": not twin.failed_checks(threat, knows),
         "twin_partial": twin.is_partial(threat, knows),
         "lowered": ("keyed" if weaker is keyed else "twin") if threshold else None,
@@ -57,7 +59,7 @@ def against_twin(keyed: Subject, twin: Subject, threat: Threat, knows: str) -> d
         "twin_accuracy": _accuracy(twin, at[twin]),
         "keyed_error": error,
         "twin_error": twin_error,
-        "key_gain": None if threshold is None else twin_error - error,
+        "key_gain": twin_error - error if same_attacks and threshold is not None else None,
     }
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from advkey.attacks.levels import LEVELS
 from advkey.reporting import wording
+from advkey.reporting.cautions import seen_sentence
 from advkey.reporting.details import gain, twin_comparisons
-from advkey.reporting.metrics import SAME_MODEL, Row, grouped
-from advkey.reporting.overview import leading_audits, where
+from advkey.reporting.metrics import SAME_MODEL, SETTING, Row, grouped, spread
+from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits, where
 from advkey.reporting.subjects import CLEAN
 from advkey.reporting.text import inline
 
@@ -23,61 +25,89 @@ ATTACKERS = {
 class Verdict:
     model: str
     setting: str
+    cautions: list[str]  # they come before the headline
     headline: str
     sentences: list[str]
     warnings: list[str]
 
 
 def verdicts(rows: Sequence[Row]) -> list[Verdict]:
-    """One for each model, under the first setting that it was audited in."""
-    audits = leading_audits(rows)
-    found = []
-    for clean in grouped(where(rows, attack=CLEAN), *SAME_MODEL):
-        name = clean[0]["name"]
-        if worst := next(filter(None, (where(audit, name=name) for audit in audits)), None):
-            found.append(_audited(worst))
-        else:
-            sentences = [
-                "No bounded attack was evaluated.",
-                _clean_sentence(clean, "accuracy", "rejected"),
-            ]
-            found.append(Verdict(name, wording.setting(clean[0]), "not audited", sentences, []))
+    """One for each model, under the setting in which it does worst."""
+    audits, found = leading_audits(rows), []
+    models = grouped(where(rows, attack=CLEAN), *SAME_MODEL)
+    settings = [[*filter(None, (where(a, name=own[0]["name"]) for a in audits))] for own in models]
+    chosen = [max(own, key=lambda worst: _rank(_highest(worst)), default=None) for own in settings]
+    is_comparable = len(grouped((worst[0] for worst in chosen if worst), *SETTING)) < 2
+    for clean, own, worst in zip(models, settings, chosen, strict=True):
+        verdict = _audited(worst, len(own), is_comparable) if worst else _unaudited(clean)
+        if is_uneven(clean[0]):
+            verdict.sentences.append(balanced_sentence(clean, _highest(worst) if worst else []))
+        if all(row["wrong_key_accuracy"] is not None for row in clean):
+            accuracy = inline(wording.figure(clean, "wrong_key_accuracy"))
+            verdict.sentences.append(f"Under a wrong key it is right on {accuracy}.")
+        if clean[0]["seen"] and (seen := seen_sentence(clean[0]["seen"])) not in verdict.cautions:
+            verdict.sentences.append(seen)
+        found.append(verdict)
     return found
 
 
-def _audited(worst: Sequence[Row]) -> Verdict:
-    levels = [at_level for level in ATTACKERS if (at_level := where(worst, knows=level))]
-    strongest = levels[-1]
+def _rank(repeats: Sequence[Row]) -> tuple[object, ...]:
+    """The higher error is the worse. The rest only settles ties, whatever the files' order."""
+    row = repeats[0]
+    tie = (LEVELS.index(row["knows"]), row["run_samples"], -(row["eps"] or 0), row["norm"])
+    return spread(repeats, "error")[0], *tie, row["selection"]
+
+
+def _highest(worst: Sequence[Row]) -> list[Row]:
+    return max(grouped(worst, "knows"), key=_rank)
+
+
+def _unaudited(clean: Sequence[Row]) -> Verdict:
+    sentences = ["No bounded attack was evaluated.", _clean_sentence(clean, "accuracy", "rejected")]
+    setting = wording.setting(clean[0])
+    return Verdict(clean[0]["name"], setting, _cautions(clean), "not audited", sentences, [])
+
+
+def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdict:
+    levels = [at_level for level in LEVELS if (at_level := where(worst, knows=level))]
+    strongest = _highest(worst)
     sentences = [
         f"of images get a wrong answer accepted when the attacker {_attacker(strongest)}.",
         _clean_sentence(strongest, "clean_accuracy", "clean_rejected"),
     ]
-    if len(levels) > 1:
+    if levels[0] != strongest:
         sentences[0] += f" So do {_error(levels[0])} when the attacker {_attacker(levels[0])}."
     if strongest[0]["eps"] is None and strongest[0]["median_l2"] is not None:
         distance = inline(wording.figure(strongest, "median_l2", wording.length))
         sentences.append(f"The smallest change that wins has a median L2 of {distance}.")
-    if matched := [r for r in twin_comparisons(worst) if not where(r, twin_matched=False)]:
+    if matched := [r for r in twin_comparisons(worst) if not where(r, key_gain=None)]:
         best = max(matched, key=lambda repeats: sum(r["key_gain"] for r in repeats) / len(repeats))
         sentences.append(
             f"At equal clean accuracy the key does best against an attacker who {_attacker(best)}, "
             f"where it buys {inline(gain(best))} points."
         )
+    elif where(worst, twin_same_attacks=False):
+        sentences.append("Its unkeyed twin met other attacks, so the two do not compare.")
     elif any(row["twin"] for row in worst):
         sentences.append("Its clean accuracy cannot be matched with its unkeyed twin's.")
 
     faults = {
         "A self-check failed": not all(row["reliable"] for row in worst),
         "Partial suite": any(row["partial"] for row in worst),
-        "Not comparable": not worst[0]["comparable"],
+        "Not comparable": not is_comparable,
     }
     return Verdict(
         worst[0]["name"],
-        wording.setting(worst[0]),
+        wording.setting(worst[0]) + f" (the worst of {settings} settings)" * (settings > 1),
+        _cautions([*strongest, *levels[0]]),
         _error(strongest),
         sentences,
         [fault for fault, present in faults.items() if present],
     )
+
+
+def _cautions(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(sentence for row in rows for sentence in row["cautions"]))
 
 
 def _error(repeats: Sequence[Row]) -> str:

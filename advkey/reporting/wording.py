@@ -6,20 +6,15 @@ from collections.abc import Callable, Sequence
 from advkey.reporting.metrics import Row, spread
 from advkey.reporting.metrics import named as named
 from advkey.reporting.naming import describe as describe
+from advkey.reporting.rates import percent as percent
 from advkey.reporting.text import Cell
+from advkey.search.budget import Budget
 
 UNDEFINED = "–"
 UNRELIABLE = "!"
 PARTIAL = "*"
+FLATTERING = "?"
 AT_LEAST = "≥"
-NORMS = {"linf": "L∞", "l2": "L2", "l0": "L0"}
-
-
-def percent(rate: float) -> str:
-    """One decimal, and more near the ends, where a rare event must not round to never."""
-    distance = min(rate, 1 - rate)
-    decimals = max(2, math.floor(-math.log10(distance)) - 1) if 1e-9 < distance < 0.0095 else 1
-    return f"{rate:.{decimals}%}"
 
 
 def length(value: float) -> str:
@@ -32,7 +27,8 @@ def points(difference: float) -> str:
 
 def marks(rows: Sequence[Row]) -> str:
     unreliable = not all(row["reliable"] for row in rows)
-    return UNRELIABLE * unreliable + PARTIAL * any(row["partial"] for row in rows)
+    flattering, partial = (any(row[field] for row in rows) for field in ("cautions", "partial"))
+    return UNRELIABLE * unreliable + FLATTERING * flattering + PARTIAL * partial
 
 
 def figure(
@@ -59,13 +55,8 @@ def error(repeats: Sequence[Row]) -> Cell:
     return *shown, f"({_bound(low, math.floor)}–{_bound(high, math.ceil)})"
 
 
-def epsilon(norm: str, eps: float) -> str:
-    return f"{round(eps * 255)}/255" if norm == "linf" else f"{eps:g}"
-
-
 def budget(row: Row) -> str:
-    limit = "unbounded" if row["eps"] is None else f"ε = {epsilon(row['norm'], row['eps'])}"
-    return f"{NORMS[row['norm']]} {limit}"
+    return str(Budget.from_json(row["norm"], row["eps"]))
 
 
 def setting(row: Row) -> str:

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from advkey.defenses.guards import GuardedRule
-from advkey.defenses.rules import DistanceRule, Rule
+from advkey.defenses.rules import DistanceRule, Rule, lead
 from advkey.search.goal import gradients
 
 Loss = Callable[[Rule, Tensor, Tensor], Tensor]  # (rule, logits, targets) → one number an image
+
+KAPPA = 0.1  # Zhu VII-A
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,19 @@ def cross_entropy(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
 
 def rival_lead(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
     """Carlini and Wagner's f: how far the best other class is ahead of the target."""
-    scores: Tensor
     if isinstance(rule, GuardedRule):
         return -rule.progress(logits, targets)
-    if isinstance(rule, DistanceRule):
-        codes = (rule.signs[:, None] + 1) / 2
-        scores = -(logits.sigmoid()[:, :, None] - codes).norm(dim=3)
-    else:
-        scores = rule.class_scores(logits)[None]
-    is_target = F.one_hot(targets, rule.classes).bool()
-    return (scores.masked_fill(is_target, -torch.inf).amax(2) - scores[:, is_target]).sum(0)
+    return -lead(confidences(rule, logits), targets).sum(0)
+
+
+def hinged_lead(rule: Rule, logits: Tensor, targets: Tensor) -> Tensor:
+    """The same under Zhu's equation 4: a member is left alone once the target leads by κ."""
+    return (KAPPA - lead(confidences(rule, logits), targets)).clamp(min=0).sum(0)
+
+
+def confidences(rule: Rule, logits: Tensor) -> Tensor:
+    """CW's scores: minus each member's L2 distance to each code, or else the rule's own."""
+    if not isinstance(rule, DistanceRule):
+        return rule.class_scores(logits)[None]
+    distances: Tensor = (logits.sigmoid()[:, :, None] - (rule.signs[:, None] + 1) / 2).norm(dim=3)
+    return -distances

@@ -7,6 +7,16 @@ from fractions import Fraction
 from advkey.errors import AdvkeyError, require_known
 
 NORMS = ("linf", "l2", "l0")
+NORM_NAMES = {"linf": "L∞", "l2": "L2", "l0": "L0"}
+
+_SAME_LEVEL = 0.1 + 1e-6  # of a level: papers write 8/255 as 0.031, which is a little less
+
+
+def spell_eps(norm: str, eps: float) -> str:
+    """In byte levels, as 8/255, wherever that is exact and is how people write it."""
+    levels = eps * 255
+    is_in_levels = norm == "l2" and math.isclose(levels, round(levels)) and eps != round(eps, 3)
+    return f"{round(levels)}/255" if norm == "linf" or is_in_levels else f"{eps:g}"
 
 
 @dataclass(frozen=True)
@@ -31,12 +41,23 @@ class Budget:
             return cls(norm, value)
         if norm == "linf" and value > 1:
             raise AdvkeyError(f"{option} is on the 0–1 scale. Did you mean {value:g}/255?")
-        levels = math.floor(value * 255 + 1e-6)  # the slack keeps 8/255 at 8 in floating point
+        levels = math.floor(value * 255 + (_SAME_LEVEL if norm == "linf" else 1e-6))
         if levels < 1:
             raise AdvkeyError(
                 f"{option} {eps} is under one byte level (1/255): no image could change."
             )
         return cls(norm, levels / 255 if norm == "linf" else value)
+
+    @classmethod
+    def for_floats(cls, norm: str, eps: str | float) -> "Budget":
+        """As `parse`, but an L∞ budget is not rounded down to a byte level."""
+        budget = cls.parse(norm, eps)
+        stated = float(Fraction(str(eps).strip())) if budget.is_bounded else math.inf
+        return cls(norm, max(budget.eps, stated))
+
+    def __str__(self) -> str:
+        limit = f"ε = {spell_eps(self.norm, self.eps)}" if self.is_bounded else "unbounded"
+        return f"{NORM_NAMES[self.norm]} {limit}"
 
     @property
     def is_bounded(self) -> bool:

@@ -1,8 +1,7 @@
-"""Carlini and Wagner's attacks (2017) in L2, L0 and L∞, at confidence 0, on bytes.
+"""Carlini and Wagner's attacks (2017) in L2, L0 and L∞, on bytes.
 
 The paper restarts Adam for each value of its constant, its bound τ or its set of free pixels.
-Here they move between the steps of one run. Of its three ways to stay in range, this one clips:
-under tanh, a black or white pixel takes hundreds of steps to start moving.
+Here they move between the steps of one run.
 """
 
 import math
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from advkey.search.aim import Aim, rival_lead
+from advkey.search.aim import Aim, hinged_lead, rival_lead
 from advkey.search.balls import Ball, per_image, unit_length
 from advkey.search.goal import SAFE_MARGIN
 
@@ -22,23 +21,49 @@ _FIRST_SCALE = 128.0  # stands for that change until something has worked
 _FIRST_CONSTANT, _CONSTANT_FACTOR = 255.0, 1.4
 _FIRST_CUT = 0.3
 _PATIENCE = 6
+# In L2 the reference code ends after a few hundred steps of 0.01, too few to lift a black pixel.
+_TANH_L2_RATE = 0.05 * 127.5
+_SQUEEZE = 0.999999
+_WIDEST_ANGLE = math.atanh(_SQUEEZE)
 
 
-def carlini_wagner(aim: Aim, ball: Ball, steps: int) -> Tensor:
-    """The closest success in `ball`'s norm, else the last iterate. Either may be outside it."""
+def carlini_wagner(
+    aim: Aim, ball: Ball, steps: int, *, tanh: bool = False, zhu: bool = False
+) -> Tensor:
+    """The closest success in `ball`'s norm, else the last iterate. Either may be outside it.
+
+    Args:
+        aim: The model, the images and their targets.
+        ball: Its norm chooses the attack.
+        steps: How many gradients to take.
+        tanh: Stay in range by the reference code's change of variables, under which black and
+            white pixels are slow to move. Otherwise clip, which frees every pixel.
+        zhu: Start at random, and count a lead of κ as a success, accepted or not (Zhu VI-D and
+            VII-A). Otherwise start from the image, and succeed as soon as it is accepted.
+    """
     clean = aim.clean
     norm = _NORMS[ball.budget.norm](clean)
     changes = mean = square = torch.zeros_like(clean, dtype=torch.float32)
+    if zhu:
+        changes = ball.random_point(clean) - clean
+    angles = to_angles(clean + changes)
+    if tanh:
+        changes = from_angles(angles) - clean
     best, smallest = clean, changes.new_full((len(clean),), torch.inf)
     scale = torch.full_like(smallest, _FIRST_SCALE)
 
     for step in range(1, steps + 1):
-        images = (clean + changes).round().to(torch.uint8)
-        direction, logits = aim.descent(rival_lead, images)
+        points = clean + changes
+        images = points.round().to(torch.uint8)
+        direction, logits = aim.descent(hinged_lead if zhu else rival_lead, images)
         direction = unit_length(direction)  # sigmoids saturate
-        nearest, margin = aim.rule.decide(logits)
-        succeeded = (nearest == aim.targets) & (margin > SAFE_MARGIN)
-        sizes = (ball.distance(images, clean) * ball.unit).float()
+        if zhu:
+            succeeded = hinged_lead(aim.rule, logits, aim.targets) == 0
+        else:
+            nearest, margin = aim.rule.decide(logits)
+            succeeded = (nearest == aim.targets) & (margin > SAFE_MARGIN)
+        sizes = smallest.clone()
+        sizes[succeeded] = (ball.distance(images[succeeded], clean[succeeded]) * ball.unit).float()
         improved = succeeded & (sizes < smallest)
         best = torch.where(per_image(improved | smallest.isinf()), images, best)
         smallest = torch.where(improved, sizes, smallest)
@@ -47,13 +72,33 @@ def carlini_wagner(aim: Aim, ball: Ball, steps: int) -> Tensor:
         left = (1 + math.cos(math.pi * step / steps)) / 2
         norm.adapt(_Step(succeeded, improved, smallest, direction, changes, left))
         push = norm.push(direction, changes)
+        if tanh:  # times its slope
+            push = push * (points * (255 - points)).mul_(127.5**-2)
         mean = mean.lerp(push, 1 - _MOMENTUM)
         square = square.lerp(push.square(), 1 - _SQUARE_MOMENTUM)
         unbias = math.sqrt(1 - _SQUARE_MOMENTUM**step) / (1 - _MOMENTUM**step)
-        rate = per_image(scale * unbias * norm.rate(left))
-        changes = norm.confine(changes + rate * mean / (square.sqrt() + 1e-12))
-        changes = (clean + changes).clamp(0, 255) - clean
+        rate = scale * norm.rate(left)
+        if tanh and isinstance(norm, _L2):
+            rate = _TANH_L2_RATE * torch.where(smallest.isinf(), 1, 0.05 + 0.5 * left)
+        move = per_image(rate * unbias) * mean / square.sqrt().add_(1e-12)
+        if tanh:
+            angles = angles.add(move, alpha=1 / 127.5).clamp_(-_WIDEST_ANGLE, _WIDEST_ANGLE)
+            free = from_angles(angles).sub_(clean)
+            if (changes := norm.confine(free)) is not free:
+                angles = torch.where(changes == free, angles, to_angles(clean + changes))
+                changes = from_angles(angles).sub_(clean)
+        else:
+            changes = (clean + norm.confine(changes + move)).clamp(0, 255) - clean
     return best
+
+
+def to_angles(points: Tensor) -> Tensor:
+    """The numbers whose tanh gives these byte levels. They are finite at 0 and 255."""
+    return ((points / 127.5 - 1) * _SQUEEZE).atanh()
+
+
+def from_angles(angles: Tensor) -> Tensor:
+    return (2 * angles).sigmoid_().mul_(255)
 
 
 class _Step(NamedTuple):

@@ -12,7 +12,7 @@ from advkey.store.keyfile import KeyLike, key_file_for_jobs
 from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result, Workspace
 
-_ALGORITHM = 2
+_ALGORITHM = 3
 
 
 def attack(
@@ -52,7 +52,7 @@ def attack(
             "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
         )
     keyless = not card.design.has_transform
-    steps = choose_steps(attack, knows, norm, eps, card.data.profile.eps, quick, keyless)
+    steps = choose_steps(attack, knows, norm, eps, card.default_eps, quick, keyless)
     samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
     plan = Plan(steps, not attack, quick, samples, queries, oblivious)
     count = card.member_count(members)

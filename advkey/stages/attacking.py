@@ -1,5 +1,6 @@
 """The work behind `attack`: run the plan, here or as jobs, and keep the images."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,6 +22,8 @@ from advkey.store.keyfile import KeyLike
 from advkey.store.scratch import Scratch
 from advkey.store.workspace import Result, Workspace
 
+_MEASURED_IMAGES, _MEASURED_VALUES = 1000, 1 << 25
+
 
 @dataclass(frozen=True)
 class Assault:
@@ -36,7 +39,7 @@ class Assault:
 
     def run(self, placement: Placement) -> Result:
         plan, (attacker, bench, samples) = self.plan, self._set_up(placement)
-        budgets = dict.fromkeys(f"{s.budget.norm} {s.budget.eps:.4g}" for s in plan.steps)
+        budgets = dict.fromkeys(str(step.budget) for step in plan.steps)
         note(f"Attacking {plan.samples:,} test images at {', '.join(budgets)}.")
         if placement.is_spread:
             attacker.train_ahead()
@@ -68,6 +71,8 @@ class Assault:
                 "queries": plan.queries_for(step),
                 "probe": samples[bench.probe].tolist() if plan.cascades else None,
                 "partial": plan.is_partial(step),
+                "quick": plan.quick,
+                "surrogate_accuracy": bench.surrogate_accuracy(step),
             }
             for step in plan.steps
         ]
@@ -89,12 +94,24 @@ class Assault:
         attacker = Attacker(
             self.card, self.dataset, plan, self.members, self.key, seed, self.workspace, placement
         )
-        samples = attack_order(attacker.data["test.labels"])[: plan.samples]
-        images, labels = (attacker.data[f"test.{part}"][samples] for part in ("images", "labels"))
-        predict = attacker.victim.predict if attacker.victim else None
-        knowledge, device = attacker.knowledge_at, attacker.device
-        bench = Bench(plan, images, labels, knowledge, predict, seed, device, self.scratch)
-        return attacker, bench, samples
+        order = attack_order(attacker.data["test.labels"])
+
+        def first(count: int) -> tuple[Tensor, Tensor]:
+            data, chosen = attacker.data, order[:count]
+            return data["test.images"][chosen], data["test.labels"][chosen]
+
+        measured = min(_MEASURED_IMAGES, _MEASURED_VALUES // math.prod(self.card.data.shape))
+        bench = Bench(
+            plan,
+            *first(plan.samples),
+            attacker.knowledge_at,
+            attacker.victim.predict if attacker.victim else None,
+            first(max(measured, _MEASURED_IMAGES // 10)),
+            seed,
+            attacker.device,
+            self.scratch,
+        )
+        return attacker, bench, order[: plan.samples]
 
 
 def _columns(results: list[list[Rows]], samples: Tensor) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,12 @@ from advkey.defenses.design import Design
 from advkey.defenses.ensemble import Ensemble
 from advkey.defenses.rules import REJECTED, SumRule, build_rule
 from advkey.defenses.scorer import Scorer
+from advkey.reporting.rates import wilson
 
 if TYPE_CHECKING:
     from advkey.stages.train import OperatingPoint
+
+_ENOUGH_IMAGES = 200
 
 
 def calibrate(
@@ -47,10 +51,21 @@ def calibrate(
     counts = {"correct": correct, "rejected": rejected, "wrong": len(labels) - correct - rejected}
     shares = ", ".join(f"{count / len(labels):.2%} {name}" for name, count in counts.items())
     note(f"On {len(labels):,} validation images: {shares}.")
+    if len(labels) < _ENOUGH_IMAGES:
+        most = wilson(rejected, len(labels))[1]
+        note(f"That is few: it may yet reject as many as {most:.0%} of new images.")
+    if point.reject_rate and point.reject_rate * (len(labels) + 1) < 1:
+        note(
+            f"Rejecting {point.reject_rate:.2%} takes at least "
+            f"{math.ceil(1 / point.reject_rate) - 1:,} validation images to set, so the threshold "
+            "is as low as it goes."
+        )
     if point.reject_rate is not None and rejected > point.reject_rate * len(labels) + 1:
         note(
             "That is more than --reject-rate asks, but no threshold accepts members that disagree."
         )
     if point.accuracy is not None and correct < point.accuracy * len(labels) - 1:
         note(f"No threshold reaches the {point.accuracy:.2%} asked for. Try more --epochs.")
+    if correct <= int(labels.bincount().max()):
+        note("That is no better than always answering the commonest class. Do not rely on it.")
     return {"thresholds": thresholds, "accuracies": accuracies, "validation": counts}, tensors

@@ -1,32 +1,53 @@
 """Importing images into a dataset artifact, once for all defenses."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from advkey.console import note
+from advkey.data.profiles import PROFILES
 from advkey.data.sources import Source, locate
 from advkey.errors import AdvkeyError
+from advkey.search.budget import Budget
 from advkey.store.artifact import Artifact, StrPath
+from advkey.store.atomic import writing
 from advkey.store.tensor_file import Chunks
 from advkey.store.workspace import Request, Result, Workspace
 
-_ALGORITHM = 1
+_ALGORITHM = 2
 
 Size = int | str | tuple[int, int] | None
 
 
 def import_dataset(
-    source: StrPath, size: Size, data: StrPath | None, workspace: Workspace, force: bool
+    source: StrPath,
+    size: Size,
+    data: StrPath | None,
+    workspace: Workspace,
+    force: bool,
+    group_column: str | None = None,
 ) -> Artifact:
     if Path(source).suffix == ".safetensors":
-        if size is not None:
-            raise AdvkeyError("--size cannot change a dataset file. Give the images themselves.")
+        for option, value in (("--size", size), ("--group-column", group_column)):
+            if value is not None:
+                raise AdvkeyError(
+                    f"{option} cannot change a dataset file. Give the images themselves."
+                )
         return Artifact.open(source, "dataset")
     found = locate(str(source), None if data is None else Path(data))
     height_and_width = _parse_size(size)
-    request = Request("dataset", found.name, _ALGORITHM, {}, outside=[found.stamp(), size])
-    return workspace.produce(request, lambda: _import(found, height_and_width), force=force)
+    asked = [found.stamp(), size, group_column]
+    with ExitStack() as files:
+
+        def compute() -> Result:
+            spool = files.enter_context(TemporaryFile(dir=workspace.folder("datasets")))
+            with writing(workspace.root):
+                return _import(found, height_and_width, group_column, spool)
+
+        request = Request("dataset", found.name, _ALGORITHM, {}, outside=asked)
+        return workspace.produce(request, compute, force=force)
 
 
 def _parse_size(size: Size) -> tuple[int, int] | None:
@@ -37,10 +58,12 @@ def _parse_size(size: Size) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _import(source: Source, size: tuple[int, int] | None) -> Result:
+def _import(
+    source: Source, size: tuple[int, int] | None, group_column: str | None, spool: IO[bytes]
+) -> Result:
     from advkey.data.importer import read
 
-    imported = read(source, size)
+    imported = read(source, size, group_column, spool)
     counts = {name: len(split.labels) for name, split in imported.splits.items()}
     note(
         f"{source.name}: {len(imported.classes)} classes at {'×'.join(map(str, imported.shape))}; "
@@ -51,5 +74,14 @@ def _import(source: Source, size: tuple[int, int] | None) -> Result:
         contents[f"{name}.labels"] = split.labels
         pieces = (chunk.ravel() for chunk in split.chunks())
         contents[f"{name}.images"] = Chunks("uint8", (counts[name], *imported.shape), pieces)
-    facts = {"name": source.name, "classes": imported.classes, "shape": imported.shape}
-    return Result(contents, {"data": {**facts, "profile": imported.profile, "counts": counts}})
+    facts: dict[str, Any] = {
+        "name": source.name,
+        "classes": imported.classes,
+        "shape": imported.shape,
+    }
+    facts |= {"profile": imported.profile, "counts": counts}
+    if imported.budgets:
+        facts |= {"budgets": imported.budgets, "seen": imported.seen}
+        budget = Budget.parse("linf", PROFILES[imported.budgets].eps["linf"])
+        note(f"Attacks and adversarial training will default to {budget}.")
+    return Result(contents, {"data": facts})

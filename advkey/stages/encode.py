@@ -19,7 +19,7 @@ from advkey.plugins import is_user_code, resolve, source_digests
 from advkey.stages.dataset import Size, import_dataset
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import KeyLike, find_key
-from advkey.store.tensor_file import DERIVED_MARK, Chunks
+from advkey.store.tensor_file import Chunks
 from advkey.store.workspace import Request, Result, Workspace
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def encode_dataset(
     code_bits: int | None = None,
     code_weight: int | None = None,
     size: Size = None,
+    group_column: str | None = None,
     dense: bool = False,
     unkeyed: bool = False,
     context: str | None = None,
@@ -60,7 +61,7 @@ def encode_dataset(
         raise AdvkeyError(f"--members must be from 1 to {_MOST_MEMBERS}.")
 
     workspace = Workspace.at(artifacts)
-    dataset = import_dataset(source, size, data, workspace, force)
+    dataset = import_dataset(source, size, data, workspace, force, group_column)
     card = DataCard.of(dataset)
     design: Design = designer(card.profile, len(card.classes), **options)
     if unkeyed:
@@ -136,7 +137,7 @@ def _draw(
             images = tensors[f"{split}.images"]
             for index in range(design.members):
                 table = contents[f"table.{index}"]
-                name, shape = f"{split}{DERIVED_MARK}{index}", (*images.shape, table.shape[1])
+                name, shape = f"{split}.encoded.{index}", (*images.shape, table.shape[1])
                 contents[name] = Chunks("uint8", shape, _expanded(name, images, table))
     return Result(contents, {"data": dataset.details["data"]})
 

@@ -29,6 +29,7 @@ from advkey.stages.train import OperatingPoint, Training
 from advkey.store.artifact import Artifact, file_digest
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Workspace
+from advkey.training.schedules import attackers_schedule
 
 _FEWEST_SURROGATES = 3
 _ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
@@ -146,7 +147,7 @@ class Attacker:
     ) -> Ensemble:
         """Train as the victim was trained, under the attacker's key. Cached like any model."""
         model = self.card.artifact
-        schedule = schedule_of(self.card)
+        schedule = attackers_schedule(schedule_of(self.card), self.card.design, self.card.data)
         if self.plan.quick:
             schedule = replace(schedule, epochs=-(-schedule.epochs // 2))
         if schedule.adversarial_eps and not schedule.inner_steps:  # a model in format 1

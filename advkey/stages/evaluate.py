@@ -12,7 +12,8 @@ from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Request, Result, Workspace
 
-_ALGORITHM = 2
+_ALGORITHM = 3
+_ARRAYS = (".npz", ".npy")
 
 
 def evaluate(
@@ -34,7 +35,7 @@ def evaluate(
     workspace = Workspace.at(artifacts)
     card = ModelCard.open(model, trust_code)
     paths = list(dict.fromkeys(map(Path, attacks)))
-    foreign = [p for p in paths if p.name and (p.is_dir() or p.suffix.lower() == ".npz")]
+    foreign = [p for p in paths if p.name and (p.is_dir() or p.suffix.lower() in _ARRAYS)]
     ours = [_open_attack(path, card) for path in paths if path not in foreign]
     if not foreign and (knows, norm, eps) != (None, None, None):
         raise AdvkeyError(
@@ -42,7 +43,8 @@ def evaluate(
         )
     knows = require_known("level", knows or LEVELS[-1], LEVELS)
     norm = require_known("norm", norm or NORMS[0], NORMS)
-    budget = Budget.parse(norm, card.data.profile.eps[norm] if eps is None else eps)
+    eps = card.default_eps[norm] if eps is None else eps
+    budget = Budget.parse(norm, eps)
 
     count = card.member_count(_attacked_members(ours, card) if members is None else members)
     subkeys = card.subkeys(key)[:count]
@@ -66,7 +68,7 @@ def evaluate(
         for artifact in ours:
             judging.add_attack(artifact)
         for path in foreign:
-            judging.add_foreign(path, knows, budget)
+            judging.add_foreign(path, knows, budget, Budget.for_floats(norm, eps))
         return judging.result()
 
     return workspace.produce(request, compute, output, force).path
@@ -77,7 +79,9 @@ def _open_attack(path: Path, card: ModelCard) -> Artifact:
     attack = open_with_runs(path, "attack")
     knew_nothing = all(run["knows"] == "nothing" for run in attack.details["runs"])
     same_data = attack.input_digest("dataset") == card.artifact.input_digest("dataset")
-    if attack.input_digest("model") != card.artifact.digest and not (knew_nothing and same_data):
+    if attack.input_digest("model") == card.artifact.digest:
+        return attack
+    if not (knew_nothing and same_data):
         raise AdvkeyError(
             f"{path} was made against another model, so it would understate the error of "
             f"{card.artifact.path}. Run `advkey attack` on that model."

@@ -21,13 +21,13 @@ from advkey.jobs.job import Job
 from advkey.networks.network import Blueprint
 from advkey.networks.pretrained import load_pretrained
 from advkey.plugins import is_user_code, require_unchanged
+from advkey.search.budget import Budget
 from advkey.stages.calibrating import calibrate
 from advkey.store.artifact import Artifact, section
 from advkey.store.manifest import digest_of
 from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.loop import fit
-from advkey.training.sharpening import sharpen
 from advkey.transforms.base import build_transform
 
 if TYPE_CHECKING:
@@ -47,17 +47,22 @@ class Fitting:
     def model(self) -> Result:
         design, schedule = self.job.design, self.job.schedule
         device = choose_device(self.device)
+        batches = schedule.epochs * schedule.steps_an_epoch(len(self._data["train.labels"]))
+        is_cut = schedule.steps is not None and schedule.steps < batches
+        length, unit = (schedule.steps, "step") if is_cut else (schedule.epochs, "epoch")
+        eps = schedule.adversarial_eps or (design.guard or {}).get("eps")
         note(
-            f"Training {design.label}: {design.members} × {schedule.arch}, "
-            f"{schedule.epochs} epochs, on {device}."
+            f"Training {self.job.label}: {design.members} × {schedule.arch}, "
+            f"{length} {unit}{'s' * (length != 1)}, "
+            + (f"against {Budget.parse('linf', eps)}, " if eps else "")
+            + f"on {device}."
         )
         members, guards = zip(*map(self.member, range(design.members)), strict=True)
         val, contents = section(self._data, "val."), {}
         for index, (member, guard) in enumerate(zip(members, guards, strict=True)):
-            if schedule.sharpen:
-                sharpen(member, val["images"], val["labels"])
             contents[f"codebook.{index}"] = member.codebook
             if is_user_code(schedule.arch) or is_user_code(design.transform_of(index)["name"]):
+                member.require_repeatable()
                 contents[f"canary.{index}"] = member.canary()
             contents |= member.network.state_dict(prefix=f"network.{index}.")
             contents |= guard.state_dict(prefix=f"guard.{index}.") if guard else {}
@@ -93,6 +98,9 @@ class Fitting:
             blueprint = Blueprint(schedule.arch, schedule.decoder, schedule.clip)
             member = Member(transform, blueprint, codebook)
             member.to(choose_device(self.device))
+            if is_user_code(schedule.arch):
+                with seeded("check"):
+                    member.eval().require_repeatable()
             network = self._load_or_fit(member.network, self._network_request(index), fit_member)
         if design.guard is None:
             return member.eval(), None

@@ -38,8 +38,10 @@ def schedule_of(card: ModelCard) -> Schedule:
     from advkey.training.objectives import OBJECTIVES
 
     with vetting(card.artifact.path):
-        require_type(card.schedule, Schedule, "schedule", closed=True)
-        schedule = Schedule(**card.schedule)
+        fields = card.schedule
+        fields.pop("sharpen", None)  # up to format 2, logits could be scaled after training
+        require_type(fields, Schedule, "schedule", closed=True)
+        schedule = Schedule(**fields)
         require(schedule.epochs and schedule.batch_size, "its schedule trains on nothing")
         require(schedule.augmentation in AUGMENTATIONS, "its augmentation is unknown")
         require(schedule.objective in OBJECTIVES, "its objective is unknown")

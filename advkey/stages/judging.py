@@ -1,6 +1,8 @@
 """The work behind `evaluate`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +14,29 @@ from torch import Tensor
 from advkey.attacks.checks import finding
 from advkey.attacks.exchange import read_foreign
 from advkey.attacks.harmless import HARMLESS
-from advkey.attacks.judge import wins, wrong_and_accepted
+from advkey.attacks.judge import wins
 from advkey.attacks.plan import KEYLESS_LEVELS
 from advkey.attacks.sampling import attack_order, describe
 from advkey.attacks.task import NO_TARGET
-from advkey.console import progress
+from advkey.console import note, progress
 from advkey.defenses.card import ModelCard
+from advkey.defenses.ensemble import Ensemble
 from advkey.defenses.model import Model
 from advkey.defenses.rules import REJECTED
 from advkey.devices import choose_device
 from advkey.errors import AdvkeyError
-from advkey.reporting.examples import choose_examples
+from advkey.keys import Key
 from advkey.reporting.naming import flat_settings
-from advkey.reporting.tally import Array
+from advkey.reporting.subjects import CLEAN, WRONG_KEY
 from advkey.search.balls import TOLERANCE, ball_for
-from advkey.search.budget import Budget
+from advkey.search.budget import Budget, spell_eps
 from advkey.stages.inputs import attack_columns
 from advkey.store.artifact import Artifact
 from advkey.store.manifest import digest_of
 from advkey.store.workspace import Result
 
 _HARMLESS_IMAGES = 1000
+_WRONG_KEY = Key.public("a wrong key")
 _UNLIMITED = Budget("l2", np.inf)
 _MEASURED = {
     "prediction": torch.int64,
@@ -44,9 +48,11 @@ _MEASURED = {
 }
 _TEXT_COLUMNS = ("dataset", "defense", "model", "attack", "knows", "norm", "outcome")
 
+Images = Callable[[Tensor], Tensor]  # from some rows' numbers to their byte images
+
 
 class Judging:
-    """Collects the rows of one evaluation, starting with the clean and the harmless."""
+    """Collects the rows of one evaluation, starting with those that no attack made."""
 
     def __init__(
         self, card: ModelCard, dataset: Artifact, subkeys: list[bytes], device: str | None
@@ -58,22 +64,29 @@ class Judging:
         self.frames: list[pd.DataFrame] = []
         self.runs: list[dict[str, Any]] = []
         self.findings: list[dict[str, Any]] = []
-        self.gallery: dict[str, Any] = {"wins": 0, "examples": []}
-        self._judge("none", self.images, torch.arange(len(self.images)))
+        every = torch.arange(len(self.images))
+        self._judge(CLEAN, self.images.__getitem__, every)
         samples = attack_order(self.labels)[:_HARMLESS_IMAGES]
         for name, change in HARMLESS.items():
-            self._judge(name, change(self.images[samples]), samples)
+            self._judge(name, partial(self._changed, change, samples), samples)
+        if card.design.has_transform:
+            guesses = card.design.subkeys(_WRONG_KEY, "guess", "transform")[: len(subkeys)]
+            thiefs = Model(card, guesses, choose_device(device), guessed=True)
+            self._judge(WRONG_KEY, self.images.__getitem__, every, model=thiefs)
 
     def add_attack(self, attack: Artifact) -> None:
         columns = attack_columns(attack, self.card)
         self.findings += attack.details["findings"]
-        judged_rows = []
+        is_ours = attack.input_digest("model") == self.card.artifact.digest
+        if not is_ours:
+            note(f"{attack.path} was made for another model, so it is no audit of this one.")
         for index, run in enumerate(attack.details["runs"]):
             (own,) = torch.where(columns["run"] == index)
-            rows = {name: column[own] for name, column in columns.items()}
-            self._add_run(run, rows["images"], rows["sample"], rows["target"], rows["queries"])
-            judged_rows.append(self.frames[-1].set_index(own.numpy()))
-        self._add_examples(attack, pd.concat(judged_rows), columns["images"])
+            self._add_run(
+                run if is_ours else run | {"partial": True, "other_model": True},
+                partial(_rows_of, columns["images"], own),
+                *(columns[name][own] for name in ("sample", "target", "queries")),
+            )
         aimed_at, judged = attack.settings["members"], len(self.model.members)
         adapted = [run for run in attack.details["runs"] if run["knows"] not in KEYLESS_LEVELS]
         if adapted and aimed_at != judged:
@@ -82,8 +95,9 @@ class Judging:
             for budget in dict.fromkeys(Budget.from_json(r["norm"], r["eps"]) for r in adapted):
                 self.findings.append(finding("members", False, detail, budget, levels))
 
-    def add_foreign(self, path: Path, knows: str, budget: Budget) -> None:
-        images, samples = read_foreign(path, self.model.shape, len(self.images))
+    def add_foreign(self, path: Path, knows: str, budget: Budget, for_floats: Budget) -> None:
+        balls = (ball_for(each, self.model.shape) for each in (budget, for_floats))
+        images, samples = read_foreign(path, self.images, *balls)
         run = {"attack": f"external:{path.stem}", "knows": knows, "norm": budget.norm}
         self._add_run(
             {
@@ -94,7 +108,7 @@ class Judging:
                 "probe": None,
                 "partial": True,
             },
-            images,
+            images.__getitem__,
             samples,
         )
 
@@ -126,44 +140,36 @@ class Judging:
             "lowest_margin": rule.lowest_threshold - rule.threshold,
             "runs": self.runs,
             "findings": self.findings,
-            "gallery": self.gallery,
+            "seen": self.dataset.details["data"].get("seen", 0),
         }
         return Result(rows, about, str(self.model.ensemble.device))
 
-    def _add_examples(self, attack: Artifact, rows: pd.DataFrame, images: Tensor) -> None:
-        """Note which of an attack's rows a gallery may show. No pixel goes into the evaluation."""
-        was_right = (self.frames[0]["outcome"] == "correct").to_numpy()
-        won = rows[(rows["outcome"] == "wrong") & was_right[rows["sample"].to_numpy()]]
-        examples = choose_examples(won, images.numpy(), self.images.numpy(), self._fools)
-        self.gallery["wins"] += len(won)
-        self.gallery["examples"] += [example | {"attack": attack.digest} for example in examples]
+    def _changed(self, change: Callable[[Tensor], Tensor], samples: Tensor, at: Tensor) -> Tensor:
+        return change(self.images[samples[at]])
 
-    def _fools(self, images: Array, label: int) -> bool:
-        """At any distance, which is stricter than a win."""
-        predictions = self.model.predict(torch.from_numpy(images))
-        return bool(wrong_and_accepted(predictions, torch.tensor(label)).any())
-
-    def _add_run(self, run: dict[str, Any], images: Tensor, samples: Tensor, *more: Tensor) -> None:
+    def _add_run(self, run: dict[str, Any], images: Images, samples: Tensor, *more: Tensor) -> None:
         self.runs.append(run)
         self._judge(run["attack"], images, samples, run, *more)
 
     def _judge(
         self,
         name: str,
-        images: Tensor,
+        images: Images,
         samples: Tensor,
         run: dict[str, Any] | None = None,
         targets: Tensor | None = None,
         queries: Tensor | None = None,
+        *,
+        model: Model | None = None,
     ) -> None:
         budget = Budget.from_json(run["norm"], run["eps"]) if run else _UNLIMITED
         labels = self.labels[samples]
-        measured = self._measure(name, images, samples, budget)
+        measured = self._measure(name, (model or self.model).ensemble, images, samples, budget)
         if (measured["distance"] > budget.eps + TOLERANCE).any():
             distance, row = measured["distance"].max(0)
             raise AdvkeyError(
-                f"In '{name}', the image for test sample {samples[row]} is at {budget.norm} "
-                f"distance {distance:.4g}, over the budget of {budget.eps:.4g}. "
+                f"In '{name}', the image for test sample {samples[row]} is at distance "
+                f"{spell_eps(budget.norm, float(distance))}, over the budget of {budget}. "
                 "Check its sample number, or set --norm and --eps."
             )
         otherwise = np.where(measured["prediction"] == REJECTED, "rejected", "correct")
@@ -187,15 +193,15 @@ class Judging:
         self.frames.append(pd.DataFrame(columns))
 
     def _measure(
-        self, name: str, images: Tensor, samples: Tensor, budget: Budget
+        self, name: str, ensemble: Ensemble, images: Images, samples: Tensor, budget: Budget
     ) -> dict[str, Tensor]:
         ball, l2 = (ball_for(limit, self.model.shape) for limit in (budget, _UNLIMITED))
         # Filled in place: small results kept between large batches fragment the heap by gigabytes.
-        measured = {name: torch.empty(len(images), dtype=kind) for name, kind in _MEASURED.items()}
-        with progress(f"Judging {name}", len(images)) as advance:
-            for at in torch.arange(len(images)).split(self.model.ensemble.batch_size(images)):
-                changed, clean = images[at], self.images[samples[at]]
-                decision = self.model.ensemble.decide(changed)  # what `predict` answers from
+        measured = {name: torch.empty(len(samples), dtype=kind) for name, kind in _MEASURED.items()}
+        with progress(f"Judging {name}", len(samples)) as advance:
+            for at in torch.arange(len(samples)).split(ensemble.batch_size(self.images)):
+                changed, clean = images(at), self.images[samples[at]]
+                decision = ensemble.decide(changed)  # what `predict` answers from
                 prediction = decision.prediction.cpu()
                 measured["prediction"][at] = prediction
                 measured["nearest"][at], measured["margin"][at] = (part.cpu() for part in decision)
@@ -206,3 +212,7 @@ class Judging:
                 measured["l2"][at] = l2.distance(changed, clean)
                 advance(len(at))
         return measured
+
+
+def _rows_of(images: Tensor, rows: Tensor, at: Tensor) -> Tensor:
+    return images[rows[at]]

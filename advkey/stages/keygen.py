@@ -27,7 +27,7 @@ def keygen(*, bits: int | None = None, key: StrPath | None = None) -> Path:
             write_key(path, created := Key.generate(bits or KEY_BITS[0]))
             note(
                 f"Created {created.bits}-bit key {created.fingerprint}. "
-                "Back it up: its models are useless without it."
+                "Back it up: advkey cannot run its models without it."
             )
             return path
     except FileExistsError:

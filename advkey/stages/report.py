@@ -10,13 +10,20 @@ def report(
     format: str = "table",
     by: str | None = None,
     brief: bool = False,
-    gallery: bool = True,
+    gallery: bool = False,
     colour: bool = False,
     width: int = 80,
 ) -> str:
     """Return the report as text.
 
-    `brief` keeps only its leading table. Without `gallery`, a page shows none of the images.
+    Args:
+        evaluations: Paths that `evaluate` returned.
+        format: table, markdown, csv, json, latex or html.
+        by: "class" adds each class's figures.
+        brief: Keep only the leading tables, and those by class.
+        gallery: Put test images and working exploits in a page, which must then stay private.
+        colour: Use bold text in the format `table`.
+        width: The columns that the format `table` may fill.
     """
     if not evaluations:
         raise AdvkeyError("report needs at least one path that `advkey evaluate` printed.")

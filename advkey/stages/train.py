@@ -15,7 +15,7 @@ from advkey.store.artifact import Artifact, StrPath, file_digest
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.training.schedules import Schedule, choose_schedule
 
-ALGORITHM = 2
+ALGORITHM = 3
 
 
 def train(
@@ -26,6 +26,7 @@ def train(
     epochs: int | None = None,
     steps: int | None = None,
     init: StrPath | None = None,
+    undo_table: bool = False,
     adversarial: str | float | None = None,
     reject_rate: float | None = None,
     accuracy: float | None = None,
@@ -64,14 +65,20 @@ def train(
     if accuracy is None and reject_rate is None:
         reject_rate = design.reject_rate
     card = DataCard.of(source)
-    images = card.counts["train"]
     eps = design.adversarial_eps and Budget.parse("linf", design.adversarial_eps).eps
     if adversarial is not None:
         eps = min(Budget.parse("linf", adversarial, "--adversarial").eps, 1.0)
         if design.guard and "eps" in design.guard:
             design = replace(design, guard=design.guard | {"eps": eps})
     chosen = choose_schedule(
-        schedule, design, card.profile, card.shape, images, arch, epochs, init is not None, eps
+        schedule,
+        design,
+        card,
+        arch=arch,
+        epochs=epochs,
+        pretrained=init is not None,
+        undo_table=undo_table,
+        eps=eps,
     )
     job = Training(
         source,
@@ -109,6 +116,11 @@ class Training:
     point: OperatingPoint
     seed: int
 
+    @property
+    def label(self) -> str:
+        is_undone = self.schedule.decoder == "fitted" and self.design.has_transform
+        return self.design.label + "-table-undone" * is_undone
+
     def run(
         self,
         workspace: Workspace,
@@ -120,7 +132,7 @@ class Training:
         member_settings = {"schedule": asdict(self.schedule), "init": init[0][1] if init else None}
         request = Request(
             "model",
-            f"{DataCard.of(self.dataset).name}-{self.design.label}",
+            f"{DataCard.of(self.dataset).name}-{self.label}",
             ALGORITHM,
             {
                 **member_settings,

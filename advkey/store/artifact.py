@@ -101,11 +101,14 @@ class Artifact:
             self._require_digest(rows_digest(rows))
         return self._vetted(rows)
 
+    def verify(self) -> None:
+        """Read all of it, and fail unless it still has its digest."""
+        with self._reading():
+            self.rows() if self.manifest.kind == "evaluation" else self._verified_file()
+
     def is_whole(self) -> bool:
-        """Read all of it, to see whether it still has its digest."""
         try:
-            with self._reading():
-                self.rows() if self.manifest.kind == "evaluation" else self._verified_file()
+            self.verify()
         except AdvkeyError:
             return False
         return True

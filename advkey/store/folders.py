@@ -25,6 +25,11 @@ def ignored_folder(folder: Path) -> Path:
     return folder
 
 
+def alias_of(path: Path) -> Path:
+    """A note that names another file with the contents that `path` would have had."""
+    return path.with_name(f".{path.name}.alias")
+
+
 def damage_mark(path: Path) -> Path:
     return path.with_name(f".{path.name}.damaged")
 

@@ -13,7 +13,7 @@ from advkey.errors import AdvkeyError
 from advkey.schema import Invalid, require, require_type
 
 METADATA_KEY = "advkey"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LONGEST = 8 << 20
 
 

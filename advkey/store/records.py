@@ -35,6 +35,8 @@ class Data:
     shape: tuple[int, Side, Side]
     profile: str | None
     counts: Counts
+    budgets: str | None = None
+    seen: Index = 0
 
 
 @dataclass
@@ -48,6 +50,9 @@ class Run:
     queries: Annotated[int, Gt(0)] | None
     probe: list[Index] | None
     partial: bool
+    quick: bool | None = None
+    surrogate_accuracy: Share | None = None
+    other_model: bool = False  # it was made for another model than the one that was judged
 
 
 @dataclass
@@ -61,23 +66,6 @@ class Finding:
 
 
 @dataclass
-class Example:
-    attack: str
-    row: Index
-    run: Index
-    sample: Index
-    label: Index
-    prediction: Index
-    cell: Side
-
-
-@dataclass
-class Gallery:
-    wins: int
-    examples: list[Example]
-
-
-@dataclass
 class Validation:
     correct: Annotated[int, Interval(ge=0, le=MAX_IMAGES)]
 
@@ -86,6 +74,7 @@ class Validation:
 class Network:
     arch: str
     decoder: str | None
+    adversarial_eps: Share = 0.0
     clip: Annotated[float, Interval(ge=0, lt=0.5)] = 0.0
 
 
@@ -134,4 +123,4 @@ class Evaluation(Attack):
     lowest_margin: Margin
     keyless: bool = False
     settings: dict[str, Any] | None = None
-    gallery: Gallery | None = None
+    seen: Index = 0

@@ -4,11 +4,14 @@ import hashlib
 import json
 import math
 import mmap
+import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from advkey.errors import AdvkeyError
 from advkey.store.manifest import METADATA_KEY, Manifest
 
 # safetensors' name and the item size of each dtype that artifacts hold.
@@ -21,7 +24,14 @@ _DTYPES = {
     "bool": ("BOOL", 1),
 }
 _LARGEST_COPIED = 32 << 20
-DERIVED_MARK = ".encoded."  # dense encodings follow from the rest, so digests skip them
+# A user's network may hold others. Each goes in a type that has all of its values.
+_WIDENED = {
+    **dict.fromkeys(("int8", "int16", "uint16"), "int32"),
+    **dict.fromkeys(("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"), "float32"),
+    "uint32": "int64",
+}
+# Dense encodings follow from the rest, so digests skip them.
+DENSE = re.compile(r"(train|val|test)\.encoded\.(\d+)")
 
 Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's dtype and shape
 
@@ -35,16 +45,20 @@ class Chunks:
     buffers: Iterable[Any]
 
     @classmethod
-    def of(cls, array: Any) -> "Chunks":
+    def of(cls, name: str, array: Any) -> "Chunks":
         """Wrap a numpy array or a torch tensor."""
+        dtype = str(getattr(array, "dtype", type(array).__name__)).removeprefix("torch.")
+        if _WIDENED.get(dtype, dtype) not in _DTYPES:
+            raise AdvkeyError(f"Cannot store '{name}', which is {dtype}. Keep it as real numbers.")
         if hasattr(array, "detach"):
-            array = array.detach().cpu().numpy()
+            wanted = getattr(sys.modules["torch"], _WIDENED.get(dtype, dtype))
+            array = array.detach().to("cpu", wanted).numpy()
         return cls(str(array.dtype), tuple(array.shape), [array.ravel()])
 
 
 def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest) -> None:
     """Write `arrays` (numpy, torch or Chunks) and set the manifest's digest from them."""
-    pieces = {name: a if isinstance(a, Chunks) else Chunks.of(a) for name, a in arrays.items()}
+    pieces = {n: a if isinstance(a, Chunks) else Chunks.of(n, a) for n, a in arrays.items()}
     # Widest items first keeps every array aligned, so that readers can map it in place.
     names = sorted(pieces, key=lambda name: (-_DTYPES[pieces[name].dtype][1], name))
     layout: dict[str, Any] = {}
@@ -61,11 +75,11 @@ def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest)
         digest = hashlib.sha256()
         for buffer in pieces[name].buffers:
             file.write(buffer)
-            if DERIVED_MARK not in name:
+            if not DENSE.fullmatch(name):
                 digest.update(buffer)
         if file.tell() != data_start + layout[name]["data_offsets"][1]:
             raise ValueError(f"{name} does not have its declared shape {pieces[name].shape}")
-        if DERIVED_MARK not in name:
+        if not DENSE.fullmatch(name):
             contents[name] = [pieces[name].shape, digest.hexdigest()]
     manifest.digest = manifest.digest_with(contents)
     file.seek(0)
@@ -82,9 +96,12 @@ class TensorFile:
         data_start = 8 + int.from_bytes(mapped[:8], "little")
         dtypes = {code: dtype for dtype, (code, _) in _DTYPES.items()}
         self.layout: Layout = {}
+        self.dense: dict[str, memoryview] = {}
         self._bytes: dict[str, memoryview] = {}
         for name, entry in json.loads(bytes(mapped[8:data_start])).items():
-            if name != "__metadata__" and DERIVED_MARK not in name:
+            if DENSE.fullmatch(name):
+                self.dense[name] = mapped[data_start:][slice(*entry["data_offsets"])]
+            elif name != "__metadata__":
                 self.layout[name] = dtypes[entry["dtype"]], tuple(entry["shape"])
                 self._bytes[name] = mapped[data_start:][slice(*entry["data_offsets"])]
 

@@ -7,7 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,7 +17,7 @@ from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.schema import require
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.atomic import atomic_file, writing
-from advkey.store.folders import KEY_DIGITS, damage_mark, folder_name, ignored_folder
+from advkey.store.folders import KEY_DIGITS, alias_of, damage_mark, folder_name, ignored_folder
 from advkey.store.manifest import Manifest, digest_of, vetting
 from advkey.store.partial import remove_abandoned
 from advkey.store.tensor_file import write_tensors
@@ -26,7 +26,7 @@ from advkey.version import VERSION
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_PUBLIC_KINDS = ("dataset", "evaluation")
+_PUBLIC_KINDS = ("evaluation",)
 _LIBRARIES = ("torch", "torchvision", "numpy", "art", "PIL")
 _QUICK_TO_CHECK = 32 << 20  # bytes
 
@@ -104,9 +104,14 @@ class Workspace:
             elsewhere = _cached(default, request, thorough=True) if can_copy else None
             result = _contents_of(_announced(elsewhere)) if elsewhere else compute()
             manifest = _manifest(path, request, result, time.perf_counter() - started)
-            with atomic_file(path, secret=request.kind not in _PUBLIC_KINDS) as file:
-                _write(file, result, manifest)
-                require_replaceable()  # hours may have passed
+            try:
+                with atomic_file(path, secret=request.kind not in _PUBLIC_KINDS) as file:
+                    _write(file, result, manifest)
+                    require_replaceable()  # hours may have passed
+                    if request.kind == "dataset":
+                        _refuse_second_copy(path, manifest)
+            except _AlreadyStored as stored:
+                return _aliased(path, stored.artifact)
             damage_mark(path).unlink(missing_ok=True)
         return Artifact.open(path)
 
@@ -179,8 +184,13 @@ def _is_sound(artifact: Artifact, thorough: bool) -> bool:
 
 def _cached(path: Path, request: Request, thorough: bool) -> Artifact | None:
     found = _try_open(path)
-    if found is None or found.manifest.cache_key != request.cache_key:
+    if found is None and request.kind == "dataset":
+        found = _follow_alias(path)
+    elif found and found.manifest.cache_key != request.cache_key:
         return None
+    if found is None:
+        return None
+    path = found.path
     # A hit must be quick, and a table takes pandas to check. A member is read at once anyway.
     is_quick = request.kind != "evaluation" and path.stat().st_size <= _QUICK_TO_CHECK
     linked = {link["digest"] for links in found.manifest.inputs.values() for link in links}
@@ -188,6 +198,37 @@ def _cached(path: Path, request: Request, thorough: bool) -> Artifact | None:
     if not (has_links and _is_sound(found, thorough or is_quick or request.kind == "member")):
         return None
     return found
+
+
+class _AlreadyStored(Exception):
+    """The source was moved or touched, and its images are the same."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self.artifact = artifact
+
+
+def _refuse_second_copy(path: Path, manifest: Manifest) -> None:
+    for other in sorted(set(path.parent.glob("*.safetensors")) - {path}):
+        if (found := _try_open(other)) and found.digest == manifest.digest and found.is_whole():
+            raise _AlreadyStored(found)
+
+
+def _aliased(path: Path, stored: Artifact) -> Artifact:
+    """Answer later requests for `path` with `stored`."""
+    with suppress(OSError):  # an earlier release left it open to others
+        stored.path.chmod(0o600)
+    with atomic_file(alias_of(path), secret=False) as file:
+        file.write(f"{stored.digest} {stored.path.name}".encode(errors="replace"))
+    return stored
+
+
+def _follow_alias(path: Path) -> Artifact | None:
+    try:
+        digest, _, name = alias_of(path).read_text("utf-8", "replace").partition(" ")
+        found = _try_open(path.with_name(name))
+    except (OSError, ValueError):
+        return None
+    return found if found and found.digest == digest else None
 
 
 def _announced(found: Artifact) -> Artifact:

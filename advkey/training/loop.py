@@ -2,11 +2,12 @@
 
 import math
 import sys
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from advkey.console import progress
+from advkey.console import note, progress
 from advkey.defenses.member import Member
 from advkey.devices import has_fast_bfloat16
 from advkey.errors import AdvkeyError
@@ -22,6 +23,7 @@ from advkey.training.schedules import Schedule
 from advkey.transforms.base import has_faithful_gradient
 
 _WARM_UP_STEPS = 20
+_VALUES_AUGMENTED_AT_ONCE = 1 << 20
 
 
 def fit(
@@ -38,11 +40,14 @@ def fit(
     if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] // 4:
         images = images.to(device)
     labels = labels.to(images.device)
-    # Equal batches, so that batch norm never meets a last batch of one image.
-    steps_an_epoch = max(1, len(images) // schedule.batch_size)
+    steps_an_epoch = schedule.steps_an_epoch(len(images))
     member.network.train()
     sample = images[torch.randperm(len(images))[:500]].to(device)
     _fit_fixed_layers(member, sample, schedule)
+    if not any(weight.requires_grad for weight in member.network.parameters()):
+        note(f"{name} has no trainable weights, so it stays as it is.")
+        member.eval()
+        return
     needs_gradient = schedule.adversarial_eps and member.table is None
     if needs_gradient and not has_faithful_gradient(member.transform, sample[:32] / 255):
         raise AdvkeyError(
@@ -51,16 +56,27 @@ def fit(
 
     in_bfloat16 = schedule.bfloat16 and has_fast_bfloat16(device)
     dtype = torch.bfloat16 if in_bfloat16 else torch.float32
-    optimisers = build_optimisers(member.network, schedule, dtype)
+    optimisers = build_optimisers(member, schedule, dtype)
     total_steps = min(schedule.epochs * steps_an_epoch, schedule.steps or sys.maxsize)
     augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
     codebook = member.codebook if multi_bit else None
     lesson = Lesson(member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16)
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
 
-    def take(step: int, batch: Tensor) -> Tensor:
-        inputs = augment(images.index_select(0, batch).to(device))
-        loss = objective(lesson, inputs, labels[batch].to(device), (step + 1) / total_steps)
+    def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Small batches are augmented several at a time, as each call has a fixed cost."""
+        order = torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch)
+        together = max(1, _VALUES_AUGMENTED_AT_ONCE // (len(order[0]) * images[0].numel()))
+        for start in range(0, count, together):
+            group = order[start : min(start + together, count)]
+            chosen = torch.cat(group)
+            inputs, targets = augment(images[chosen].to(device)), labels[chosen].to(device)
+            # Dealt in turn, since an augmentation may treat the halves of its input differently.
+            for at in range(len(group)):
+                yield inputs[at :: len(group)].contiguous(), targets[at :: len(group)]
+
+    def take(step: int, inputs: Tensor, targets: Tensor) -> Tensor:
+        loss = objective(lesson, inputs, targets, (step + 1) / total_steps)
         member.zero_grad()
         loss.backward()
         for group, rate in groups:
@@ -74,9 +90,8 @@ def fit(
         advance(taken := checkpoint.restore())
         for first in range(taken, total_steps, steps_an_epoch):
             total = torch.zeros((), device=device)
-            batches = torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch)
-            for step, batch in enumerate(batches[: total_steps - first], first):
-                total += take(step, batch)
+            for step, batch in enumerate(batches(min(steps_an_epoch, total_steps - first)), first):
+                total += take(step, *batch)
                 advance(1)
             if not all(value.isfinite().all() for value in [total, *member.network.parameters()]):
                 scratch.clear()

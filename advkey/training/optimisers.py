@@ -4,20 +4,24 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
-from advkey.networks.network import Network
+from advkey.defenses.member import Member
 from advkey.training.schedules import Schedule
 
 
-class FilterMuon(Optimizer):
-    """Muon (Jordan et al., 2024) for convolutions that batch norm follows: momentum, made
-    orthogonal, applied to filters of a fixed norm. torch's own takes only matrices."""
+class Muon(Optimizer):
+    """Muon (Jordan et al., 2024): momentum, made orthogonal. torch's own takes only matrices.
 
-    def __init__(self, filters: Iterable[Tensor], lr: float, dtype: torch.dtype) -> None:
-        super().__init__(filters, {"lr": lr, "momentum": 0.8})
-        self._dtype = dtype
+    With no `decay`, each layer keeps a fixed norm, which suits those that batch norm follows.
+    """
+
+    def __init__(
+        self, weights: Iterable[Tensor], lr: float, dtype: torch.dtype, decay: float | None = None
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "momentum": 0.8 if decay is None else 0.9})
+        self._dtype, self._decay = dtype, decay
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -28,8 +32,30 @@ class FilterMuon(Optimizer):
                 velocity = self.state[weight]["velocity"].mul_(group["momentum"]).add_(weight.grad)
                 update = weight.grad.add(velocity, alpha=group["momentum"]).movedim(1, -1)
                 update = _orthogonal(update.flatten(1).to(self._dtype)).reshape(update.shape)
-                weight.mul_(len(weight) ** 0.5 / weight.norm())
+                if self._decay is None:
+                    weight.mul_(len(weight) ** 0.5 / weight.norm())
+                else:
+                    weight.mul_(1 - group["lr"] * self._decay)
                 weight.add_(update.movedim(-1, 1), alpha=-group["lr"])
+
+
+class CentredAdam(Adam):
+    """Adam for a convolution, stepping as if `centre` were subtracted from its input.
+
+    Digests have a large mean, which would turn every step on the weights into one on the bias.
+    """
+
+    def __init__(self, layer: nn.Conv2d, lr: float, centre: Tensor) -> None:
+        super().__init__(layer.parameters(), lr, fused=True)
+        self._centre = centre[:, None, None]
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        weight, bias = self.param_groups[0]["params"]
+        weight.grad -= bias.grad.view(-1, 1, 1, 1) * self._centre
+        bias += (weight * self._centre).sum((1, 2, 3))
+        super().step()
+        bias -= (weight * self._centre).sum((1, 2, 3))
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
@@ -44,7 +70,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def build_optimisers(network: Network, schedule: Schedule, dtype: torch.dtype) -> list[Optimizer]:
+def build_optimisers(member: Member, schedule: Schedule, dtype: torch.dtype) -> list[Optimizer]:
+    network = member.network
     front, body = (
         [parameter for parameter in part.parameters() if parameter.requires_grad]
         for part in (network.front, network.body)
@@ -54,9 +81,26 @@ def build_optimisers(network: Network, schedule: Schedule, dtype: torch.dtype) -
         return [Adam(front + body, rate, fused=True)]
     if schedule.optimiser == "adamw":
         return [AdamW(front + body, rate, weight_decay=0.02, fused=True)]
+    if schedule.optimiser == "lenet-muon":
+        return _for_lenet(member, rate, dtype)
     others = [
         {"params": [parameter for parameter in body if parameter.ndim < 4], "lr": rate / 20},
         {"params": front, "lr": rate / 50},
     ]
     filters = [parameter for parameter in body if parameter.ndim == 4]
-    return [FilterMuon(filters, rate, dtype), Adam(others, fused=True)]
+    return [Muon(filters, rate, dtype), Adam(others, fused=True)]
+
+
+def _for_lenet(member: Member, rate: float, dtype: torch.dtype) -> list[Optimizer]:
+    """Muon for the hidden layers, and Adam for the first and the last."""
+    layers: list[Any] = [layer for layer in member.network.body.children() if [*layer.parameters()]]
+    first, *hidden, last = layers
+    centre = first.weight.new_zeros(first.in_channels)
+    if member.table is not None and not member.blueprint.decoder:
+        centre = (member.table[0] / 255).repeat(member.transform.shape[0])
+    others = [*(layer.bias for layer in hidden), *last.parameters()]
+    return [
+        CentredAdam(first, rate / 25, centre),
+        Muon([layer.weight for layer in hidden], rate, dtype, decay=0.005),
+        Adam(others, rate / 25, fused=True),
+    ]

@@ -40,9 +40,9 @@ def to_bytes(images: Tensor) -> Tensor:
 
 
 def look_up(rows: Tensor, images: Tensor) -> Tensor:
-    """Replace each byte by its row: N×C×H×W → N×(C·k)×H×W, in channels-last memory."""
+    """Replace each index by its row: N×C×H×W → N×(C·k)×H×W, in channels-last memory."""
     pixels = images.permute(0, 2, 3, 1)
-    if rows.requires_grad and torch.is_grad_enabled():
+    if images.dtype != torch.uint8 or (rows.requires_grad and torch.is_grad_enabled()):
         found = rows.index_select(0, pixels.flatten().long()).view(*pixels.shape, -1)
     else:
         found = kernels.expand(pixels.contiguous(), rows)

@@ -1,12 +1,13 @@
 """Carlini and Wagner's attacks, against optima that are known exactly."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
 from torch import nn
 
-from advkey.attacks.pixel_space import cw_attack
+from advkey.attacks.pixel_space import cw_attack, tanh_cw
 from advkey.defenses.rules import DistanceRule
 from advkey.search.aim import Aim
 from advkey.search.carlini_wagner import carlini_wagner
@@ -61,3 +62,39 @@ def test_multi_bit_labels_are_pushed_all_the_way_to_acceptance(linear, norm):
     decision = rule.decide(logits(found / 255))
     assert torch.equal(decision.prediction, targets)
     assert decision.margin.median() < 1  # confidence 0: it goes no further than it must
+
+
+def test_under_tanh_it_still_finds_the_fewest_pixels(build_linear, build_knowledge):
+    linear = build_linear(count=40)
+    task = linear.task("l0")
+    found = tanh_cw(build_knowledge("nothing", linear.ensemble, task), task)
+    assert torch.equal(linear.ensemble.predict(found.images), found.targets)
+    extra = task.ball.distance(found.images, linear.images) - fewest_pixels(linear)
+    assert extra.max() <= 1 and extra.mean() < 0.3
+
+
+def test_under_tanh_black_pixels_move_less(linear, build_knowledge):
+    images = linear.images * (linear.images > 128)
+    task = replace(linear.task("l2"), images=images, labels=linear.ensemble.predict(images))
+    knows = build_knowledge("nothing", linear.ensemble, task)
+    clipped, through_tanh = (
+        attack(knows, task).images[images == 0].float().mean() for attack in (cw_attack, tanh_cw)
+    )
+    assert through_tanh < clipped / 2
+
+
+def test_zhus_starts_at_random_and_stops_at_a_lead_of_kappa(linear):
+    rule, starts = DistanceRule(torch.eye(2)[None], tau=0.0, ties="reject"), []
+    weights = nn.init.orthogonal_(torch.empty(2, 36)) * 8
+
+    def logits(inputs):
+        starts.append(inputs)
+        return ((inputs.flatten(1) - 0.5) @ weights.T)[None]
+
+    targets = 1 - rule.decide(logits(linear.images / 255)).nearest
+    aim, ball = Aim(logits, rule, linear.images, targets), linear.task("l2", 1.0).ball
+    found = carlini_wagner(aim, ball, 100, tanh=True, zhu=True)
+    assert ball.distance(starts[1] * 255, linear.images).min() > 0.5
+    distances = (logits(found / 255)[0].sigmoid()[:, None] - torch.eye(2)).norm(dim=2)
+    leads = (distances[:, 0] - distances[:, 1]) * (2 * targets - 1)
+    assert leads.min() >= 0.1 and leads.median() < 0.15

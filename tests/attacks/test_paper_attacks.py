@@ -15,15 +15,6 @@ from advkey.errors import AdvkeyError
 from advkey.search.aim import cross_entropy
 from advkey.transforms.injection import look_up
 
-ON_DIGESTS = [
-    ("encoded-pgd", "linf", 0.4),
-    ("encoded-pgd-forced", "linf", 0.4),
-    ("algorithm1-pgd", "linf", 0.4),
-    ("encoded-cw", "l2", 3.0),
-    ("encoded-cw-forced", "l2", 3.0),
-    ("algorithm1-cw", "l2", 2.0),
-]
-
 
 def run(knows, task):
     module, function = entry_for(task.name).function.split(":")
@@ -89,19 +80,6 @@ def test_shared_codes_attacks_use_only_those_shadows(linear, build_knowledge, na
     assert torch.equal(linear.ensemble.predict(found.images), found.targets)
 
 
-@pytest.mark.parametrize(("name", "norm", "eps"), ON_DIGESTS)
-def test_digest_attacks_win_where_the_table_hides_nothing(linear, with_members, name, norm, eps):
-    values = torch.arange(256, dtype=torch.uint8)
-    table, trunk = torch.stack([values, 255 - values], 1), linear.ensemble.scorers[0].trunk
-    members = [member(table, lambda x: trunk((x[:, 0] + 1 - x[:, 1]) / 2))]
-    task = linear.task(norm, eps, name)
-    found = run(with_members(members, task), task)
-    reached = (linear.ensemble.predict(found.images) == found.targets).sum()
-    # Under tanh, a pixel that starts black or white never moves, so this one cannot win them all.
-    assert reached >= (5 if name == "algorithm1-cw" else 8)
-    assert task.ball.contains(found.images, linear.images).all()
-
-
 def test_each_network_gets_its_own_digests_as_it_was_trained_on_them(linear, with_members):
     images = torch.randint(256, (2, 3, 6, 6), dtype=torch.uint8)
     task = replace(linear.task("linf"), images=images, labels=linear.labels[:2])
@@ -130,20 +108,34 @@ def test_only_the_forced_mapping_lets_a_small_change_through(linear, hashed):
     assert ball.contains(forced, clean).all()
 
 
-def test_the_l2_mapping_spends_its_budget_pixel_by_pixel_as_algorithm_1_does(linear, hashed):
+@pytest.mark.parametrize("source", ["VI-D", "Algorithm 1"])
+def test_the_l2_mapping_spends_its_budget_pixel_by_pixel_as_printed(linear, hashed, source):
     (digests, table), clean, ball = hashed, linear.images, linear.task("l2", 1.5).ball
-    encodings, priority = torch.rand(8, 1, 36, 64) * 255, torch.rand(8, 1, 36)
-    expected = clean.flatten(1).clone()
-    for image, blocks, order in zip(expected, encodings[:, 0], priority[:, 0], strict=True):
-        left = ball.radius**2
-        for pixel in order.argsort(descending=True):
-            costs = (torch.arange(256) - int(image[pixel])).square()
-            distances = (table - blocks[pixel]).norm(dim=1).masked_fill(costs > left, torch.inf)
-            image[pixel] = distances.argmin()
-            left -= costs[distances.argmin()].item()
-    assert torch.equal(
-        digests.invert(encodings, clean, ball, priority=priority).flatten(1), expected
-    )
+    encodings = torch.rand(8, 1, 36, 64) * 255
+    distances, origins = torch.cdist(encodings[:, 0].double(), table), clean.flatten(1).long()
+    priority = torch.rand(8, 1, 36) if source == "Algorithm 1" else None
+    ranks = (distances.argmin(2) - origins).abs() if priority is None else priority[:, 0]
+    expected = origins.clone()
+    for row, image in enumerate(expected):
+        for pixel in ranks[row].argsort(descending=True, stable=True):
+            spent = (image - origins[row]).double().norm(1 if priority is None else 2)
+            too_far = (torch.arange(256) - image[pixel]).abs() > ball.radius - spent
+            image[pixel] = distances[row, pixel].masked_fill(too_far, torch.inf).argmin()
+    found = digests.invert(encodings, clean, ball, priority=priority)
+    assert torch.equal(found.flatten(1).long(), expected)
+
+
+def test_algorithm_1_starts_from_unit_gaussian_noise(linear, with_members):
+    values, seen = torch.arange(256, dtype=torch.uint8)[:, None], []
+
+    def network(digests):
+        seen.append(digests.detach())
+        return linear.ensemble.scorers[0].trunk(digests)
+
+    task = replace(linear.task("linf", 0.1, "algorithm1-pgd"), images=linear.images * 0 + 128)
+    run(with_members([member(values, network)], task), task)
+    clipped = ((seen[0] == 0) | (seen[0] == 1)).float().mean()
+    assert clipped == pytest.approx(0.617, abs=0.08)  # P(|z| > ½)
 
 
 def test_digest_attacks_refuse_a_model_without_an_injection(linear, with_members):

@@ -35,7 +35,7 @@ def test_classes_match_by_name_and_a_lone_val_is_test(load, tmp_path, write_fold
     data = load(tmp_path)
     assert data["classes"] == ["1", "2", "10"]
     assert data["test"] == [("10", images[0].tobytes())]
-    assert len(data["val"]) == 2
+    assert len(data["val"]) == 3  # one of each class
 
 
 def test_given_splits_are_kept_and_accents_unified(load, tmp_path, write_folders, images):

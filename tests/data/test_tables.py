@@ -164,8 +164,8 @@ def test_gtsrb_layouts_agree_and_hold_out_whole_tracks(load, tmp_path, save):
 
 def test_gtsrb_with_too_little(load, tmp_path, save, capsys):
     kaggle, _ = write_gtsrb(tmp_path, save, tracks=1)
-    assert len(load(kaggle)["val"]) == 1
-    assert "too few tracks" in capsys.readouterr().err
+    assert len(load(kaggle)["val"]) == 3
+    assert "too few distinct images or groups" in capsys.readouterr().err
     (kaggle / "Test.csv").unlink()
     with pytest.raises(AdvkeyError, match="lacks GTSRB's test labels"):
         load(kaggle)

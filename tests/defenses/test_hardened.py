@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -70,3 +71,16 @@ def test_it_needs_no_key(digits, monkeypatch):
 def test_it_has_no_paper_schedule(cli, digits):
     encoded = advkey.encode_dataset(digits, defense="hardened")
     cli("train", encoded, "--schedule", "paper").assert_refused("from no paper")
+
+
+@pytest.mark.parametrize(
+    ("attack", "broken"),
+    [(None, 6), ("apgd", 6), ("creep", 5), ("lure", 5), ("byte-search", 5), ("pgd", 4)],
+)
+def test_a_floor_on_the_error_found_in_a_stored_robust_model(attack, broken, monkeypatch):
+    monkeypatch.setattr("advkey.attacks.square._ITERATIONS", 50)
+    stored = Path(__file__).parents[1] / "fixtures" / "format-2" / "model-hardened.safetensors"
+    found = advkey.attack(stored, attack=attack, knows="key", eps=0.2)
+    rows = json.loads(advkey.report(advkey.evaluate(stored, found), format="json"))
+    errors = {row["attack"]: row["error"] * row["samples"] for row in rows}
+    assert errors["none"] == 0 and round(errors["worst"]) >= broken  # of 30

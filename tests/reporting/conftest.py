@@ -32,6 +32,7 @@ ABOUT = {
     "family": "fam",
     "lowest_margin": -2.0,
     "findings": [],
+    "settings": {},
 }
 RUN = {"attack": "pgd", "knows": "key", "norm": "linf", "eps": 76 / 255, "probe": None}
 

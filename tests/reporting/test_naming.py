@@ -53,7 +53,7 @@ def suffixes(evaluations):
         ),
         ([settings()], [""]),
         ([settings(), settings()], [" id0", " id1"]),
-        ([settings(), None], ["", " id1"]),
+        ([settings(), None], ["", " (perhaps sharpened)"]),
     ],
 )
 def test_a_name_holds_only_what_tells_models_apart(models, each, told):

@@ -17,7 +17,7 @@ def test_the_less_accurate_keyed_model_is_lowered(evaluation, twin):
     assert (keyed["lowered"], keyed["keyed_accuracy"]) == ("keyed", 0.75)
     assert (keyed["error"], keyed["keyed_error"], keyed["key_gain"]) == (0.25, 0.5, 0.25)
     assert unkeyed["twin"] is None
-    assert "≥50.0%  75.0%  ≤+25.0" in render(pair, "table")
+    assert "| ?≥50.0% | ?75.0% | ?≤+25.0 |" in render(pair, "markdown")
 
 
 def test_the_more_accurate_keyed_model_is_never_raised(evaluation, twin):

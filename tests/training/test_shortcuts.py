@@ -42,7 +42,7 @@ def member_of(arch, shape):
     return member.eval()
 
 
-@pytest.mark.parametrize(("arch", "shape"), [("lenet", (1, 14, 17)), ("taran-small", (3, 18, 16))])
+@pytest.mark.parametrize(("arch", "shape"), [("lenet", (1, 14, 17)), ("lenet-wide", (3, 19, 16))])
 def test_folding_gives_the_same_logits_and_gradients(arch, shape):
     member = member_of(arch, shape)
     with seeded("images"):

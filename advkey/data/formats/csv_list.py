@@ -2,6 +2,8 @@
 
 import os
 from collections import defaultdict
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ class _Row(NamedTuple):
     image: str
     label: str
     split: str
+    table: Table
 
 
 def matches(path: Path) -> bool:
@@ -52,12 +55,17 @@ def read(path: Path) -> Contents:
                     f"{place}: {row.image} is already listed at {seen[row.image]}. Keep one row."
                 )
             by_split[row.split].append(row)
-    return Contents(
-        {
-            split: Part(ImageFiles([row.image for row in rows]), [row.label for row in rows])
-            for split, rows in by_split.items()
-        }
-    )
+    parts = {}
+    for split, rows in by_split.items():
+        images, labels = ImageFiles([row.image for row in rows]), [row.label for row in rows]
+        parts[split] = Part(images, labels, column=partial(_cells, rows))
+    return Contents(parts)
+
+
+def _cells(rows: list[_Row], name: str) -> list[str]:
+    tables = dict.fromkeys(row.table for row in rows)
+    cells = {table: dict(zip(table.rows, table.column([name]), strict=True)) for table in tables}
+    return [label_text(cells[row.table][row.line]) for row in rows]
 
 
 def _lists(path: Path) -> list[Path]:
@@ -79,7 +87,7 @@ def _rows(table: Table, split: str | None) -> list[_Row]:
     if table.has(SPLIT_COLUMNS):
         cells = zip(table.rows, table.column(SPLIT_COLUMNS), strict=True)
         splits = [_split(table, line, cell) for line, cell in cells]
-    return list(map(_Row, table.rows, images, labels, splits))
+    return list(map(_Row, table.rows, images, labels, splits, repeat(table)))
 
 
 def _split(table: Table, line: int, cell: str) -> str:

@@ -69,7 +69,7 @@ def _train(layout: _Layout, skipped: list[str]) -> Part:
         labels += [folder.name.lstrip("0") or "0"] * len(members)
     # A frame is named [CLASS_]TRACK_FRAME, and a track shows one physical sign.
     tracks = [Path(image).stem.rpartition("_")[0].rpartition("_")[2] for image in images]
-    return Part(ImageFiles(images), labels, tracks)
+    return Part(ImageFiles(images), labels, list(map("/".join, zip(labels, tracks, strict=True))))
 
 
 def _test(layout: _Layout, skipped: list[str]) -> Part:

@@ -32,10 +32,8 @@ def read(path: Path) -> Contents:
     shards: defaultdict[str, list[Shard]] = defaultdict(list)
     for file, split in splits.items():
         shards[split or "train"].append(Shard(file))
-    parts = {
-        split: Part(ImageColumn(members), [label for shard in members for label in shard.labels()])
-        for split, members in shards.items()
-    }
+    tables = {split: ImageColumn(members) for split, members in shards.items()}
+    parts = {split: Part(own, own.labels(), column=own.column) for split, own in tables.items()}
     return Contents(parts, class_order=next(iter(shards.values()))[0].class_names)
 
 

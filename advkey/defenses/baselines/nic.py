@@ -24,6 +24,7 @@ _IMAGES = 6000  # a kernel machine's cost grows with the square of this
 _OUTLIER_SHARE = 0.05
 _MOST_SUPPORTS = 500  # about twice what that share needs
 _BATCH = 100
+_FEWEST_TO_SPLIT = 30
 
 
 class Invariants(Guard):
@@ -44,13 +45,14 @@ class Invariants(Guard):
         chosen = torch.randperm(len(images))[:_IMAGES]
         batches = [_layers(classifier, images[at].to(device) / 255) for at in chosen.split(_BATCH)]
         layers = [torch.cat(parts) for parts in zip(*batches, strict=True)]
-        # The last machine learns from images that the others have not seen.
-        seen = 2 * len(chosen) // 3
+        # The last machine learns from images that the others have not seen, if there are enough.
+        seen = 2 * len(chosen) // 3 if len(chosen) >= _FEWEST_TO_SPLIT else len(chosen)
+        unseen = seen % len(chosen)
         for head, layer in zip(self._heads, layers, strict=True):
             head.fit(layer[:seen], labels[chosen[:seen]])
         for machine, view in zip(self._machines, self._views(layers), strict=True):
             machine.fit(view[:seen])
-        self.joint.fit(self._scores([layer[seen:] for layer in layers]), each_its_scale=True)
+        self.joint.fit(self._scores([layer[unseen:] for layer in layers]), each_its_scale=True)
 
     def widened(self, classifier: Scores) -> Scores:
         def scores(images: Tensor) -> Tensor:
@@ -105,11 +107,13 @@ class _Head(nn.Module):
     def fit(self, layer: Tensor, labels: Tensor) -> None:
         from sklearn.linear_model import LogisticRegression
 
+        self.bias[~torch.isin(torch.arange(len(self.bias)), labels)] = -1e4
+        if len(labels.unique()) < 2:
+            return
         centre, scale = layer.mean(0), layer.std(0).mean() + 1e-6
         model = LogisticRegression(C=0.1, tol=1e-3, max_iter=1000)
         model.fit(((layer - centre) / scale).cpu().numpy(), labels.numpy())
         present = model.classes_[-len(model.coef_) :]  # of two classes, only the second has a row
-        self.bias[~torch.isin(torch.arange(len(self.bias)), labels)] = -1e4
         self.weight[present] = torch.from_numpy(model.coef_).to(layer) / scale
         self.bias[present] = torch.from_numpy(model.intercept_).to(layer)
         self.bias.sub_(self.weight @ centre)

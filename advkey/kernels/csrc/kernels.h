@@ -56,6 +56,7 @@ typedef struct {
     void (*copy_rows)(const uint8_t *pixels, size_t count, const uint8_t *table, size_t row_bytes,
                       uint8_t *out, bool streaming);
     void (*sum_taps)(const Band *band);
+    void (*add_floats)(float *to, const float *from, size_t count);
 } Level;
 
 /* Narrowest first. A CPU that has one level has all those before it. */
@@ -103,14 +104,20 @@ typedef struct {
 
 bool folded_conv(Convolution conv, Resources resources);
 
+/* Forwards, it reads `tables` and `fields`, and writes `pooled` and `winners`. Backwards, it
+   reads `winners` and the gradient in `pooled`, and adds gradients to `tables` and `fields`. */
 typedef struct {
     const uint8_t *images; /* [count, planes, y.size, x.size] */
-    const float *field;    /* [count, y.out_size, x.out_size, channels]: a window for each pixel */
-    float *out;            /* [planes, y.kernel, BYTE_VALUES, x.kernel, channels] */
-    size_t count, planes, channels;
-    Axis y, x;
-} Tally;
+    float *tables;  /* [1, or backwards field_count, BYTE_VALUES, planes, y.kernel, x.kernel,
+                        channels], with the taps in reverse order */
+    float *fields;  /* [field_count, y.out_size, x.out_size, channels], which images take in turn */
+    float *pooled;  /* [count, y.out_size / 2, x.out_size / 2, channels] */
+    float *winners; /* the same shape: which of a cell's four places was largest */
+    size_t count, planes, channels, field_count;
+    Axis y, x; /* of stride 1 */
+    bool is_backward;
+} Pooling;
 
-bool tally_windows(Tally tally, Resources resources);
+bool pooled_conv(Pooling conv, Resources resources);
 
 #endif

@@ -22,5 +22,5 @@ TARGET static inline void store_first(float *to, Vector v, size_t n)
 
 #include "loops.h"
 
-const Level AVX512_LEVEL = {"avx512", LANES, copy_rows, sum_taps};
+const Level AVX512_LEVEL = {"avx512", LANES, copy_rows, sum_taps, add_floats};
 #endif

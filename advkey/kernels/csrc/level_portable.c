@@ -38,4 +38,4 @@ static inline void finish_streaming(void) {}
 
 #include "loops.h"
 
-const Level PORTABLE_LEVEL = {"portable", LANES, copy_rows, sum_taps};
+const Level PORTABLE_LEVEL = {"portable", LANES, copy_rows, sum_taps, add_floats};

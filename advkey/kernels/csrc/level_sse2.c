@@ -23,5 +23,5 @@ static inline void store_first(float *to, Vector v, size_t n)
 
 #include "loops.h"
 
-const Level SSE2_LEVEL = {"sse2", LANES, copy_rows, sum_taps};
+const Level SSE2_LEVEL = {"sse2", LANES, copy_rows, sum_taps, add_floats};
 #endif

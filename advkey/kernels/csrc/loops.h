@@ -68,3 +68,12 @@ TARGET static void sum_taps(const Band *shared)
             sum_group(&band, corners, channel, total - first, band.out + first * band.channels);
     }
 }
+
+TARGET static void add_floats(float *to, const float *from, size_t count)
+{
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        store(to + at, add(load(to + at), load(from + at)));
+    for (; at < count; at++)
+        to[at] += from[at];
+}

@@ -21,6 +21,12 @@ static size_t extent(const Array *array, int dimension)
     return (size_t)array->view.shape[dimension];
 }
 
+static bool has_extents(const Array *array, size_t a, size_t b, size_t c, size_t d)
+{
+    return extent(array, 0) == a && extent(array, 1) == b && extent(array, 2) == c &&
+           extent(array, 3) == d;
+}
+
 static bool acquire(Array *array)
 {
     Py_buffer *view = &array->view;
@@ -43,15 +49,19 @@ static bool overlap(const Py_buffer *a, const Py_buffer *b)
            b_start < a_start + (size_t)a->len;
 }
 
-/* The first array is the output. Call release afterwards, whatever this returns. */
-static bool acquire_all(Array *arrays, size_t count)
+/* The first `outputs` arrays are written to. Call release afterwards, whatever this returns. */
+static bool acquire_all(Array *arrays, size_t count, size_t outputs)
 {
-    if (!acquire(arrays) || !require(!arrays->view.readonly, arrays->name, "be writable"))
-        return false;
-    for (Array *input = arrays + 1; input < arrays + count; input++)
-        if (!acquire(input) ||
-            !require(!overlap(&arrays->view, &input->view), input->name, "not overlap out"))
+    for (size_t i = 0; i < count; i++) {
+        Array *array = &arrays[i];
+        if (!acquire(array) ||
+            !require(i >= outputs || !array->view.readonly, array->name, "be writable"))
             return false;
+        for (size_t output = 0; output < smaller(i, outputs); output++)
+            if (!require(!overlap(&arrays[output].view, &array->view), array->name,
+                         "not overlap an output"))
+                return false;
+    }
     return true;
 }
 
@@ -90,7 +100,7 @@ static PyObject *call_expand(PyObject *Py_UNUSED(module), PyObject *arguments)
                           read_resources, &resources))
         return NULL;
 
-    if (acquire_all(arrays, count) &&
+    if (acquire_all(arrays, count, 1) &&
         require(extent(table, 0) == BYTE_VALUES, "table", "have 256 rows") &&
         require(extent(out, 0) == extent(pixels, 0) && extent(out, 1) == extent(table, 1), "out",
                 "have a table row for each pixel") &&
@@ -135,7 +145,7 @@ static PyObject *call_folded_conv(PyObject *Py_UNUSED(module), PyObject *argumen
 
     const bool biased = bias->object != Py_None;
     const size_t count = sizeof arrays / sizeof *arrays - !biased;
-    if (!acquire_all(arrays, count))
+    if (!acquire_all(arrays, count, 1))
         return release(arrays, count);
 
     Convolution conv = {
@@ -154,48 +164,60 @@ static PyObject *call_folded_conv(PyObject *Py_UNUSED(module), PyObject *argumen
         require(!biased || extent(bias, 0) == conv.channels, "bias", "have a value a channel") &&
         read_axis(&conv.y, extent(images, 2), extent(folded, 2), stride[0], padding[0]) &&
         read_axis(&conv.x, extent(images, 3), extent(folded, 3), stride[1], padding[1]) &&
-        require(extent(out, 0) == conv.count && extent(out, 1) == conv.y.out_size &&
-                    extent(out, 2) == conv.x.out_size && extent(out, 3) == conv.channels,
+        require(has_extents(out, conv.count, conv.y.out_size, conv.x.out_size, conv.channels),
                 "out", "have the convolution's shape, channels last") &&
         conv.count > 0 && !folded_conv(conv, resources))
         PyErr_NoMemory();
     return release(arrays, count);
 }
 
-static PyObject *call_tally_windows(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *call_pooled_conv(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Array arrays[] = {
-        {.name = "out", .format = "f", .dimensions = 5},
+        {.name = "pooled", .format = "f", .dimensions = 4},
+        {.name = "winners", .format = "f", .dimensions = 4},
+        {.name = "tables", .format = "f", .dimensions = 6},
+        {.name = "fields", .format = "f", .dimensions = 4},
         {.name = "images", .format = "B", .dimensions = 4},
-        {.name = "field", .format = "f", .dimensions = 4},
     };
-    Array *out = &arrays[0], *images = &arrays[1], *field = &arrays[2];
+    Array *pooled = &arrays[0], *winners = &arrays[1], *tables = &arrays[2], *fields = &arrays[3];
+    Array *images = &arrays[4];
     const size_t count = sizeof arrays / sizeof *arrays;
+    Py_ssize_t padding[2];
+    int is_backward;
     Resources resources;
-    if (!PyArg_ParseTuple(arguments, "OOOO&:tally_windows", &images->object, &field->object,
-                          &out->object, read_resources, &resources))
+    if (!PyArg_ParseTuple(arguments, "OOO(nn)OOpO&:pooled_conv", &images->object, &tables->object,
+                          &fields->object, &padding[0], &padding[1], &pooled->object,
+                          &winners->object, &is_backward, read_resources, &resources))
         return NULL;
-    if (!acquire_all(arrays, count))
+    if (!acquire_all(arrays, count, count - 1))
         return release(arrays, count);
 
-    const Tally tally = {
+    Pooling conv = {
         .images = images->view.buf,
-        .field = field->view.buf,
-        .out = out->view.buf,
+        .tables = tables->view.buf,
+        .fields = fields->view.buf,
+        .pooled = pooled->view.buf,
+        .winners = winners->view.buf,
         .count = extent(images, 0),
         .planes = extent(images, 1),
-        .channels = extent(field, 3),
-        .y = {.size = extent(images, 2), .kernel = extent(out, 1), .out_size = extent(field, 1)},
-        .x = {.size = extent(images, 3), .kernel = extent(out, 3), .out_size = extent(field, 2)},
+        .channels = extent(tables, 5),
+        .field_count = extent(fields, 0),
+        .is_backward = is_backward != 0,
     };
-    if (require(out->view.len > 0 && extent(out, 0) == tally.planes &&
-                    extent(out, 2) == BYTE_VALUES && extent(out, 4) == tally.channels,
-                "out", "have a window for each plane and byte value") &&
-        require(extent(field, 0) == tally.count &&
-                    tally.y.out_size + 1 == tally.y.size + tally.y.kernel &&
-                    tally.x.out_size + 1 == tally.x.size + tally.x.kernel,
-                "field", "have a window for each pixel") &&
-        !tally_windows(tally, resources))
+    const Axis *y = &conv.y, *x = &conv.x;
+    if (require(tables->view.len > 0 && extent(tables, 0) == (is_backward ? conv.field_count : 1) &&
+                    extent(tables, 1) == BYTE_VALUES && extent(tables, 2) == conv.planes,
+                "tables", "have a window for each plane and byte value") &&
+        read_axis(&conv.y, extent(images, 2), extent(tables, 3), 1, padding[0]) &&
+        read_axis(&conv.x, extent(images, 3), extent(tables, 4), 1, padding[1]) &&
+        require(conv.field_count > 0 &&
+                    has_extents(fields, conv.field_count, y->out_size, x->out_size, conv.channels),
+                "fields", "have the convolution's shape, channels last") &&
+        require(has_extents(pooled, conv.count, y->out_size / 2, x->out_size / 2, conv.channels) &&
+                    winners->view.len == pooled->view.len,
+                "pooled and winners", "have half the convolution's height and width") &&
+        !pooled_conv(conv, resources))
         PyErr_NoMemory();
     return release(arrays, count);
 }
@@ -215,7 +237,7 @@ static PyObject *call_levels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 static PyMethodDef methods[] = {
     {"expand", call_expand, METH_VARARGS, "Write each pixel's table row to out."},
     {"folded_conv", call_folded_conv, METH_VARARGS, "Write each window's summed lookups to out."},
-    {"tally_windows", call_tally_windows, METH_VARARGS, "Sum windows by their pixel's value."},
+    {"pooled_conv", call_pooled_conv, METH_VARARGS, "Convolve and pool, or find the gradients."},
     {"levels", call_levels, METH_NOARGS, "This CPU's instruction sets, narrowest first."},
     {NULL, NULL, 0, NULL},
 };

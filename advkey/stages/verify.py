@@ -1,0 +1,43 @@
+"""The check behind `inspect`: is every byte of an artifact what was written?"""
+
+from advkey.errors import AdvkeyError
+from advkey.store.artifact import Artifact, StrPath
+from advkey.store.keyfile import find_key
+from advkey.store.kinds import KINDS
+from advkey.store.tensor_file import DENSE, TensorFile
+from advkey.store.workspace import Workspace
+
+_PIXELS_AT_ONCE = 1 << 18
+
+
+def verified(path: StrPath) -> Artifact:
+    """Open an artifact of any kind, and read all of it."""
+    artifact = Artifact.open(path)
+    if artifact.manifest.kind in KINDS:
+        artifact = Artifact.open(path, artifact.manifest.kind)
+    artifact.verify()
+    if artifact.manifest.kind == "key":
+        find_key(path, artifact.manifest.key_fingerprint)
+    if artifact.manifest.kind == "encoded" and artifact.settings.get("dense"):
+        _verify_dense(artifact)
+    return artifact
+
+
+def _verify_dense(encoded: Artifact) -> None:
+    """The digest leaves dense encodings out, so they are held against their tables."""
+    import numpy as np
+
+    tables, dataset = encoded.arrays(), Workspace().dataset_of(encoded).arrays()
+    for name, stored in TensorFile(encoded.path).dense.items():
+        split, member = DENSE.split(name)[1:3]
+        pixels, table = dataset[f"{split}.images"].ravel(), tables.get(f"table.{member}")
+        rows = np.frombuffer(stored, np.uint8)
+        is_whole = table is not None and rows.size == pixels.size * table[0].size
+        for start in range(0, len(pixels), _PIXELS_AT_ONCE):
+            part = slice(start, start + _PIXELS_AT_ONCE)
+            if not (
+                is_whole and (rows.reshape(len(pixels), -1)[part] == table[pixels[part]]).all()
+            ):
+                raise AdvkeyError(
+                    f"'{name}' in {encoded.path} is damaged. Encode it again with --force."
+                )
