@@ -32,7 +32,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def seeded(*labels: object) -> Iterator[None]:
+def seeded(*labels: str | int) -> Iterator[None]:
     """Make torch's draws in the block follow from `labels`, and leave the caller's untouched."""
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(int.from_bytes(hashlib.sha256(repr(labels).encode()).digest()[:7]))

@@ -55,7 +55,7 @@ class Bench:
         found = []
         with progress(f"{step.attack} at {step.knows}", len(positions)) as advance:
             for shard in positions.split(shard_size) if len(positions) else ():
-                label = [repr(step), shard.tolist()]
+                label = [step.label, shard.tolist()]
                 if (rows := self.scratch.load(label)) is None:
                     self.scratch.save(label, rows := self._attack(step, shard))
                 found.append(rows)
@@ -94,7 +94,7 @@ class Bench:
         task = Task(step.attack, clean, labels, ball, self.plan.quick, self.plan.is_audit)
         # Zhu's Table X maps back the very digests of Table IX.
         search = replace(step, attack=step.attack.removesuffix("-forced"))
-        with seeded("attack", self.seed, search, int(shard[0])):
+        with seeded("attack", self.seed, search.label, int(shard[0])):
             _seed_other_generators()
             attempts = attack(knows, task)
         self.surrogate_accuracy(step)  # now, while this process has the surrogate

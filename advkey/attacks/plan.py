@@ -32,6 +32,11 @@ class Step:
     budget: Budget
 
     @property
+    def label(self) -> str:
+        """Seeds and saved shards follow from this, so its form must never change."""
+        return f"{self.attack} {self.knows} {self.budget.norm} {self.budget.eps!r}"
+
+    @property
     def surrogate(self) -> str | None:
         """Which of the attacker's own models it searches on, if any."""
         source = entry_for(self.attack).searches_on

@@ -22,8 +22,8 @@ _SIDE = 16
 _SMALLEST_SIDE = 10  # below this, unrelated images correlate by chance
 _LENGTH = 400  # of a signature, before it is rounded to bytes
 # Keeping look-alikes together costs little, so grouping starts loose. Calling one "seen" does not.
-_GROUPING = (0.9, 0.95, 0.98, 0.995)
-_SEEN = 0.97
+_GROUPING = (0.8, 0.85, 0.9, 0.95, 0.98, 0.995)
+_LOOK_ALIKE, _SEEN = 0.9, 0.97
 _IDENTICAL = 2.0  # above any correlation
 _ROUNDS, _HASH_BITS = 6, 20
 _FEWEST_COMPARED, _PAIRS_A_ROUND = 128, 1 << 21
@@ -68,20 +68,20 @@ class Copies:
         Where all of a class looks alike, loose matches chain into a group too large to hold out.
         Such a group is found again with a stricter test.
         """
-        _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        largest = np.minimum(sizes / 3, np.maximum(50, sizes / 20))[classes]
         groups, pending = np.arange(self.count), np.ones(self.count, bool)
         for likeness in (*_GROUPING, _IDENTICAL):
             found = self._joined(likeness)
             groups[pending] = found[pending]
-            too_large = np.bincount(found)[found] > largest
-            pending &= np.isin(found, found[too_large])
+            pending &= _too_large(found, labels)
         return groups
 
     def seen(self, rows: Array, among: Array, labels: Sequence[str]) -> int:
         """How many of `rows` have a copy `among` those others, with the same label."""
+        # In a crowd of look-alikes, such as handwritten ones, only the closest match is a copy.
+        in_crowd = _too_large(self._joined(_LOOK_ALIKE), labels)
+        copies = np.where(in_crowd, self._joined(_GROUPING[-1]), self._joined(_SEEN))
         names, classes = np.unique(labels, return_inverse=True)
-        kinds = self._joined(_SEEN) * len(names) + classes
+        kinds = copies * len(names) + classes
         return int(np.isin(kinds[rows], kinds[among]).sum())
 
     def _joined(self, likeness: float) -> Array:
@@ -94,6 +94,13 @@ class Copies:
             while (roots != roots[roots]).any():
                 roots = roots[roots]
         return roots
+
+
+def _too_large(groups: Array, labels: Sequence[str]) -> Array:
+    """For each image, whether its group takes too much of some member's class."""
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    largest = np.minimum(sizes / 3, np.maximum(50, sizes / 20))[classes]
+    return np.isin(groups, groups[np.bincount(groups)[groups] > largest])
 
 
 def _signatures(images: Pixels) -> Array:

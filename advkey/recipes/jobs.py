@@ -1,6 +1,6 @@
 """The work that a recipe comes to, with every choice made. Equal work has an equal `id`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from advkey.attacks.plan import Step, choose_steps
@@ -13,7 +13,11 @@ from advkey.store.manifest import digest_of
 class _Job:
     @cached_property
     def id(self) -> str:
-        return digest_of(asdict(self))[:16]
+        return digest_of(self.identity())[:16]
+
+    def identity(self) -> Table:
+        """Kept evaluations are found by `id`, so these names must never change."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class ModelJob(_Job):
     encode: Table
     train: Table
     match: "ModelJob | None"
+
+    def identity(self) -> Table:
+        match = self.match and self.match.identity()
+        return {"encode": self.encode, "train": self.train, "match": match}
 
     @property
     def source(self) -> str:
@@ -36,6 +44,9 @@ class AttackJob(_Job):
     model: ModelJob
     options: Table
 
+    def identity(self) -> Table:
+        return {"model": self.model.identity(), "options": self.options}
+
 
 @dataclass(frozen=True)
 class Subject(_Job):
@@ -43,6 +54,9 @@ class Subject(_Job):
 
     model: ModelJob
     members: int | None
+
+    def identity(self) -> Table:
+        return {"model": self.model.identity(), "members": self.members}
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from advkey.store.workspace import Workspace
 from advkey.training.schedules import attackers_schedule
 
 _FEWEST_SURROGATES = 3
-_ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
+ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
 _ATTACKERS_KEY = Key.public("the attacker's own key")
 
 
@@ -56,11 +56,13 @@ class Attacker:
             self.victim = Model(card, card.subkeys(key)[:members], self.device)
         self._without_key = cache(self._victim_under_own_key)
         self._lazy = {
-            make.__name__.lstrip("_"): self._once(make)
-            for make in (self._shadow, self._surrogates, self._stand_ins, self._code_shadows)
+            "shadow": self._once("shadow", self._shadow),
+            "surrogates": self._once("surrogates", self._surrogates),
+            "stand_ins": self._once("surrogate transforms", self._stand_ins),
+            "code_shadows": self._once("code shadows", self._code_shadows),
         }
-        self._exact = self._once(self._victim_with_gradients)
-        self._unguarded = self._once(self._base_networks)
+        self._exact = self._once("gradients", self._victim_with_gradients)
+        self._unguarded = self._once("base networks", self._base_networks)
         if plan.oblivious:
             self._exact = self._lazy["stand_ins"] = self._unguarded
             self._lazy["surrogates"] = self._lazy["shadow"]
@@ -96,11 +98,11 @@ class Attacker:
             return knowledge.KnowsWeights(**has)
         return knowledge.KnowsKey(**has, victim=self._exact)
 
-    def _once(self, make: Callable[[], Ensemble]) -> Callable[[], Ensemble]:
+    def _once(self, label: str, make: Callable[[], Ensemble]) -> Callable[[], Ensemble]:
         """Seeded apart, so that it makes no difference which attack asks first."""
 
         def seeded_make() -> Ensemble:
-            with seeded(make.__name__, self.seed), torch.enable_grad():
+            with seeded(label, self.seed), torch.enable_grad():
                 return make()
 
         return cache(seeded_make)
@@ -162,6 +164,6 @@ class Attacker:
                 "gone or changed. Put it back, or use --knows weights,key."
             )
         encoded = encode(self.dataset, design, _ATTACKERS_KEY, self.workspace, codes_of=codes_of)
-        job = Training(encoded, self.dataset, design, schedule, init, point, _ATTACKERS_SEED)
+        job = Training(encoded, self.dataset, design, schedule, init, point, ATTACKERS_SEED)
         card = ModelCard.open(job.run(self.workspace, self.placement).path, trust_code=True)
         return Model(card, card.subkeys(_ATTACKERS_KEY), self.device).ensemble

@@ -63,7 +63,16 @@ def test_calibration_rejects_the_asked_share(rule):
     strength = torch.linspace(0.1, 9, 200)
     logits = torch.stack([strength, -strength], 1)[None]
     rule.threshold = rule.calibrate(logits, 0.1)
-    assert (rule.decide(logits).prediction == REJECTED).sum() == 20
+    assert (rule.decide(logits).prediction == REJECTED).sum() == 19  # a new image: 20 in 201
+
+
+@pytest.mark.parametrize(("images", "rate"), [(5, 0.0), (5, 0.02), (5, 0.4), (19, 0.05), (60, 0.1)])
+def test_new_images_are_rejected_no_more_often_than_asked(images, rate):
+    rule, generator = SumRule(torch.zeros(1, 2)), torch.Generator().manual_seed(0)
+    # The margins are uniform, so a threshold is also the share of new images that it rejects.
+    draws = torch.rand(2000, 1, images, 1, generator=generator) * torch.tensor([1, 0])
+    rejected = sum(rule.calibrate(logits, rate) for logits in draws) / len(draws)
+    assert rate - 1 / (images + 1) < rejected <= rate + 0.003
 
 
 @pytest.mark.parametrize(

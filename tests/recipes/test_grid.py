@@ -5,9 +5,9 @@ import pytest
 from advkey.recipes.choices import SCALES
 from advkey.recipes.figures import check_figures, published
 from advkey.recipes.grid import lines_of
-from advkey.recipes.jobs import attacks_of
 from advkey.recipes.preflight import check_names
 from advkey.recipes.reading import built_in, read
+from advkey.stages.equipping import ATTACKERS_SEED
 
 
 def lines(name, scale="small", *datasets):
@@ -44,13 +44,37 @@ def test_the_paper_scale_follows_the_paper():
     assert published(read("zhu-9"), line) == {"error": 0.0195, "detection": 0.9803}
 
 
+@pytest.mark.parametrize("name", [name for name in built_in() if name.startswith(("zhu", "taran"))])
+def test_a_smaller_scale_is_the_same_defense_on_the_same_network(name):
+    def defenses(scale):
+        return {
+            (line.label.partition(" ×")[0], job.encode.get("hash"), job.train.get("arch"))
+            for line in lines(name, scale, "mnist").values()
+            if (job := line.subject.model).defense != "gat"
+        }
+
+    assert defenses("small") == defenses("medium") == defenses("paper")
+
+
+def test_the_medium_scale_has_the_papers_schedules():
+    zhu, taran = (lines(name, "medium", "mnist") for name in ("zhu-11", "taran-2"))
+    assert zhu["pseudorandom ×3", "CW"].subject.model.train == {
+        "schedule": "paper",
+        "ties": "first",
+    }
+    assert taran["diversified ×3", "CW L2"].subject.model.train == {"schedule": "paper"}
+    assert taran["classical", "CW L2"].subject.model.train["seed"] == ATTACKERS_SEED
+
+
 def test_tables_share_models_transfers_and_audits():
     white_box, clean = lines("zhu-9", "small", "mnist"), lines("zhu-5", "small", "mnist")
     assert white_box["NIC", "CW"].subject.id == clean["NIC ×3", "clean"].subject.id
     assert white_box["NIC", "CW"].subject.id != clean["NIC ×1", "clean"].subject.id
     algorithm = lines("zhu-11")["pseudorandom ×3", "PGD"]
     assert algorithm.audit.id == white_box["true key ×3", "PGD"].audit.id
-    assert len(attacks_of(list(lines("zhu-7", "small", "mnist").values()))) == 4
+    transfers = lines("zhu-7", "small", "mnist").values()
+    assert len({line.attack.id for line in transfers}) == 4
+    assert all(line.audit.model == line.subject.model for line in transfers)
 
 
 def test_a_recipe_builds_on_another(grid, tmp_path):

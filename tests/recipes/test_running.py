@@ -19,7 +19,7 @@ def test_three_figures_stand_side_by_side(cli, grid, model, trained):
     asked = {"eps": 0.3, "samples": 6, "quick": True}
     shadow = trained(defense="plain")
     transfer = advkey.attack(shadow, attack="targeted-pgd", **asked)
-    result = advkey.evaluate(model, transfer, advkey.attack(shadow, knows="nothing", **asked))
+    result = advkey.evaluate(model, transfer, advkey.attack(model, knows="nothing", **asked))
     judged = Artifact.open(result).rows()
     wrong = judged.assign(wrong=judged["outcome"] == "wrong")
     row = rows["keyed ×2", "transfer", "error"]

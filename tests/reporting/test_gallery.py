@@ -12,6 +12,7 @@ from PIL import Image
 
 import advkey
 from advkey.reporting import gallery
+from advkey.store.artifact import Artifact
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def test_with_no_win_it_says_so(evaluation):
 
 def test_no_report_holds_a_secret(model, result, page, secrets_in):
     reports = [advkey.report(result, format=format) for format in ("table", "json", "csv")]
-    for content in (result.read_bytes(), *(text.encode() for text in (page, *reports))):
-        assert not secrets_in(content)
+    for text in (Artifact.open(result).manifest.to_json(), page, *reports):
+        assert not secrets_in(text.encode())
     table = advkey.load(model).members[0].table
     assert secrets_in(f"<p>{table[7].tolist()}</p>".encode())  # the search does find one

@@ -62,3 +62,10 @@ def test_the_attack_is_judged_and_reported_as_before(moved):
 def test_a_newer_format_is_refused(cli, moved):
     newer = forge(moved, lambda fields, _: fields.update(format=FORMAT_VERSION + 1, unheard_of=1))
     cli("inspect", newer).assert_refused(f"reads up to {FORMAT_VERSION}. Upgrade")
+
+
+def test_an_old_model_is_named_as_sharpened_and_can_still_be_audited(tmp_path, monkeypatch):
+    monkeypatch.setenv("ADVKEY_ARTIFACTS", str(tmp_path))
+    model = RELEASED / "model-pseudorandom.safetensors"
+    attack = advkey.attack(model, attack="momentum", samples=1, quick=True)
+    assert "pseudorandom ×2 (sharpened)" in advkey.report(advkey.evaluate(model, attack))

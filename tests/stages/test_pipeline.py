@@ -61,7 +61,8 @@ for command in {[list(map(str, command)) for command in commands]}:
         main(command)
     except SystemExit as stop:
         assert stop.code == 0, command
-    assert not {{"torch", "pandas"}} & set(sys.modules), command
+    assert "torch" not in sys.modules, command
+    assert "pandas" not in sys.modules or command[0] == "inspect", command  # it reads the rows
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
@@ -176,7 +177,7 @@ def test_predict_keeps_names_as_text(cli, model, held_out, tmp_path, monkeypatch
     (name,) = advkey.load(model).classify("=[red]é.PNG")
     assert "=[red]é.PNG" in cli("predict", model, ".").out
     csv = cli("predict", model, ".", "--format", "csv").out
-    assert csv == f"file,class\n'=[red]é.PNG,{name or 'rejected'}\n"
+    assert csv == f"file,class\n./=[red]é.PNG,{name or 'rejected'}\n"
     assert json.loads(cli("predict", model, ".", "--format", "json").out)[0]["class"] == name
 
 

@@ -36,7 +36,7 @@ def test_a_new_rule_or_member_retrains_no_old_member(trained, model, monkeypatch
     fitted = []
     monkeypatch.setattr(fitting, "fit", lambda member, *_: fitted.append(member))
     calibrated = trained({"reject_rate": 0.2}, members=2)
-    assert Artifact.open(calibrated).details["validation"]["rejected"] == 18  # of 90
+    assert Artifact.open(calibrated).details["validation"]["rejected"] == 17  # of 90
     assert fitted == []
     trained({"seed": 9}, members=1)
     trained({"seed": 9}, members=2)
@@ -52,16 +52,36 @@ def test_a_learnt_aggregate_is_stored_for_every_member_count(trained, held_out):
 def test_the_papers_schedules(trained):
     zhu = Artifact.open(trained({"schedule": "paper", "epochs": 1}, members=1, hash="sha256"))
     assert zhu.settings["schedule"].items() >= {
-        "arch": "lenet", "batch_size": 50, "optimiser": "adam", "learning_rate": 5e-4,
-        "decay": "halving", "augmentation": "trivial", "noise": 0.1, "sharpen": False,
+        "arch": "lenet-wide", "batch_size": 50, "optimiser": "adam", "learning_rate": 5e-4,
+        "decay": "halving", "augmentation": "trivial", "noise": 0.1,
     }.items()  # fmt: skip
     taran = trained({"schedule": "paper", "epochs": 2}, defense="diversified", members=1, size=16)
     assert Artifact.open(taran).details["validation"]["correct"] > 70  # of 90
 
 
-def test_a_fitted_decoder_undoes_the_table(trained):
-    (member,) = advkey.load(trained({"arch": "fast-residual", "epochs": 1}, members=1)).members
+@pytest.mark.parametrize(("size", "decoder"), [(None, None), (49, "learnt")])
+def test_the_default_keeps_what_an_attacker_meets(trained, size, decoder):
+    path = trained({"steps": 2}, members=1, size=size)
+    schedule = Artifact.open(path).settings["schedule"]
+    assert schedule.items() >= {"decoder": decoder, "augmentation": "trivial", "noise": 0.1}.items()
+    model = advkey.load(path)
+    (member,) = model.members
+    assert member.network.gain.factor == 1 and model.ensemble.rule.threshold == 0
+    assert decoder or torch.equal(member.rows(), member.table / 255)
+
+
+@pytest.mark.parametrize("arch", ["fast-residual", "lenet-wide"])
+def test_undoing_the_table_is_an_ablation_that_is_named(trained, arch):
+    path = trained({"arch": arch, "steps": 2, "undo_table": True}, members=1)
+    (member,) = advkey.load(path).members
     assert torch.allclose(member.rows(), member.blueprint.undone_table(), atol=1e-3)
+    assert "pseudorandom-table-undone" in path.name
+    assert "pseudorandom (table undone)" in advkey.report(advkey.evaluate(path))
+
+
+def test_only_the_injection_can_be_undone(cli, digits):
+    data = advkey.encode_dataset(digits, defense="diversified")
+    cli("train", data, "--undo-table").assert_refused("does not use")
 
 
 def test_adversarial_training_lowers_the_error(trained):
@@ -178,6 +198,7 @@ def test_init_is_where_training_starts(trained, user_module, tmp_path, held_out)
         (("--arch", "taran-small"), "cannot take"),
         (("--arch", "absent:network"), "Cannot find the module"),
         (("--init", "weights"), "needs --arch"),
+        (("--init", "weights", "--arch", "resnet18"), "Add --undo-table"),
         (("--reject-rate", 5), "fraction"),
         (("--aggregate", "learnt"), "does not apply"),
         (("--device", "cuda:99"), "no usable device"),

@@ -1,5 +1,7 @@
 """The fast forms of the paper's training step, held against the plain ones."""
 
+import copy
+
 import pytest
 import torch
 from torchvision.transforms import InterpolationMode, TrivialAugmentWide
@@ -11,6 +13,7 @@ from advkey.networks.network import Blueprint
 from advkey.training import trivial_augment
 from advkey.training.folded import can_fold, folded_logits
 from advkey.training.forward import compiled
+from advkey.training.optimisers import CentredAdam
 from advkey.transforms.base import build_transform
 
 
@@ -70,3 +73,32 @@ def test_a_compiled_body_trains_the_members_own_weights():
     logits.sum().backward()
     assert torch.equal(logits, member(images))
     assert all(parameter.grad is not None for parameter in member.parameters())
+
+
+@torch.no_grad()
+def test_noisy_copies_of_the_table_give_each_pixel_the_full_noise():
+    injection = build_transform({"name": "injection", "hash": "sha256"}, b"key", (1, 8, 8))
+    images = torch.arange(64, dtype=torch.uint8).view(1, 1, 8, 8)
+    with seeded("noise"):
+        member = Member(injection, Blueprint("fast-small", "learnt"), torch.eye(4))
+        digests = injection(images / 255).expand(200, -1, -1, -1)
+        plain = member.network.front(digests + 0.1 * torch.randn(digests.shape))
+        ours = torch.cat([member.features(images, 0.1) for _ in range(200)])
+    assert ours.std(0).mean() == pytest.approx(plain.std(0).mean(), rel=0.05)
+    assert ((ours.mean(0) - plain.mean(0)).abs() < 0.5 * plain.std(0)).all()
+
+
+def test_centred_adam_is_adam_on_centred_inputs():
+    with seeded("adam"):
+        inputs, centre, layer = torch.rand(6, 3, 5, 5), torch.rand(3), torch.nn.Conv2d(3, 2, 3)
+    centred, shift = copy.deepcopy(layer), centre[:, None, None]
+    centred.bias.data += (centred.weight.data * shift).sum((1, 2, 3))
+    runs = [
+        (layer, inputs, CentredAdam(layer, 0.01, centre)),
+        (centred, inputs - shift, torch.optim.Adam(centred.parameters(), 0.01)),
+    ]
+    for network, given, optimiser in runs * 5:
+        optimiser.zero_grad()
+        (network(given) - 1).square().sum().backward()
+        optimiser.step()
+    torch.testing.assert_close(layer(inputs), centred(inputs - shift))
