@@ -34,7 +34,7 @@ _MNIST = Profile(
     mirror=False,
     paper_network="lenet-wide",
     paper_epochs=150,
-    fast_epochs=(12, 32),
+    fast_epochs=(12, 16),
     hardened_epochs=6,
 )
 _CIFAR10 = replace(
@@ -65,7 +65,7 @@ PROFILES = {
         code_weight=4,
         mirror=False,
         paper_network="zhu-vgg19",
-        fast_epochs=(4, 4),
+        fast_epochs=(4, 24),
     ),
     "imagenette": _IMAGENETTE,
 }

@@ -15,6 +15,7 @@ from advkey.networks.surgery import first_convolution, fuse_batch_norms
 from advkey.transforms.injection import look_up, to_bytes
 
 _TREND_WIDTH = 20 / 255
+_COMMON = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,17 @@ class Scorer:
         nudge = (inputs - inputs.detach()).repeat_interleave(self.rows.shape[1], 1)
         return self.from_encoding(self.encode(images) + look_up(self._trend[1], images) * nudge)
 
-    def smoothed(self) -> "Scorer":
-        """Keep only the table's trend, which is what members under other keys share with it."""
-        return replace(self, rows=self._trend[0]) if self.has_table else self
+    def smoothed(self, images: Tensor) -> "Scorer":
+        """Keep only what members under other keys share with it.
+
+        That is the table's trend, and the rows of values so common in `images`, such as a black
+        background, that every member learns them by heart.
+        """
+        if not self.has_table:
+            return self
+        counts = images.flatten().bincount(minlength=256).to(self.rows.device)
+        is_common = counts > _COMMON * images.numel()
+        return replace(self, rows=torch.where(is_common[:, None], self.rows, self._trend[0]))
 
     @cached_property
     def _trend(self) -> tuple[Tensor, Tensor]:

@@ -110,7 +110,8 @@ class Blueprint:
         """`shape` is that of the transform's output."""
         front: nn.Module = self._normaliser(shape[0])
         if digest_size and self.decoder:
-            decoded = 2 if self.decoder == "learnt" else 1
+            # Whitening takes no more channels than an image has.
+            decoded = 2 if self.decoder == "learnt" and self.arch != "fast-residual" else 1
             front = Decoder(digest_size, decoded)
             shape = (shape[0] // digest_size * decoded, *shape[1:])
         elif digest_size:

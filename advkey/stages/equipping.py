@@ -32,6 +32,7 @@ from advkey.store.workspace import Workspace
 from advkey.training.schedules import attackers_schedule
 
 _FEWEST_SURROGATES = 3
+_SAMPLED_VALUES = 1 << 22
 ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
 _ATTACKERS_KEY = Key.public("the attacker's own key")
 
@@ -116,7 +117,9 @@ class Attacker:
         count = max(_FEWEST_SURROGATES, len(design.transforms))
         trained = self._train(replace(design, members=count))
         if design.has_transform:
-            trained = Ensemble([scorer.smoothed() for scorer in trained.scorers], trained.rule)
+            images = self.data["train.images"]
+            sample = images[:: max(1, images.numel() // _SAMPLED_VALUES)]
+            trained = Ensemble([each.smoothed(sample) for each in trained.scorers], trained.rule)
         return with_gradients(trained, self.data["train.images"])
 
     def _code_shadows(self) -> Ensemble:

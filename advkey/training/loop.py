@@ -16,6 +16,7 @@ from advkey.networks.network import Decoder
 from advkey.store.scratch import Scratch
 from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.checkpoint import Checkpoint
+from advkey.training.decoder import warm_up
 from advkey.training.forward import fastest_forward
 from advkey.training.objectives import OBJECTIVES, Lesson
 from advkey.training.optimisers import build_optimisers
@@ -23,6 +24,7 @@ from advkey.training.schedules import Schedule
 from advkey.transforms.base import has_faithful_gradient
 
 _WARM_UP_STEPS = 20
+_DECODER_STEPS = 2000
 _VALUES_AUGMENTED_AT_ONCE = 1 << 20
 
 
@@ -42,6 +44,9 @@ def fit(
     labels = labels.to(images.device)
     steps_an_epoch = schedule.steps_an_epoch(len(images))
     member.network.train()
+    total_steps = min(schedule.epochs * steps_an_epoch, schedule.steps or sys.maxsize)
+    if member.table is not None and schedule.decoder == "learnt":
+        warm_up(member, images, labels, schedule.noise, min(total_steps, _DECODER_STEPS))
     sample = images[torch.randperm(len(images))[:500]].to(device)
     _fit_fixed_layers(member, sample, schedule)
     if not any(weight.requires_grad for weight in member.network.parameters()):
@@ -57,7 +62,6 @@ def fit(
     in_bfloat16 = schedule.bfloat16 and has_fast_bfloat16(device)
     dtype = torch.bfloat16 if in_bfloat16 else torch.float32
     optimisers = build_optimisers(member, schedule, dtype)
-    total_steps = min(schedule.epochs * steps_an_epoch, schedule.steps or sys.maxsize)
     augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
     codebook = member.codebook if multi_bit else None
     lesson = Lesson(member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16)
@@ -118,4 +122,4 @@ def _fit_fixed_layers(member: Member, sample: Tensor, schedule: Schedule) -> Non
         front.fit(member.table / 255, member.blueprint.undone_table().to(sample.device))
     for layer in member.network.modules():
         if isinstance(layer, Whitening):
-            layer.fit(member.features(sample))
+            layer.fit(member.features(sample).detach())

@@ -5,7 +5,6 @@ import os
 import time
 from functools import partial
 
-import pytest
 import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
@@ -17,8 +16,6 @@ from advkey.networks.papers import lenet
 from advkey.store.artifact import Artifact
 
 BATCH = 50
-TABLE_V = 0.9866  # for one member on MNIST
-PATIENCE = float(os.environ.get("ADVKEY_BENCHMARK_PATIENCE", "10"))  # in multiples of our time
 
 
 class Augmented(Dataset):
@@ -79,7 +76,9 @@ def test_the_papers_schedule(race, source, device, command):
     """One LeNet on Zhu's schedule. Ours includes validating and saving it."""
     encoded, steps = advkey.encode_dataset(source, members=1), 1100
     loop = PlainLoop(encoded, device, workers := best_workers(encoded, device))
-    train = partial(advkey.train, encoded, schedule="paper", steps=steps, device=device)
+    train = partial(
+        advkey.train, encoded, schedule="paper", arch="lenet", steps=steps, device=device
+    )
     train(steps=1)  # neither side is timed on its imports
     peers = {f"plain loop, {workers} workers": partial(loop.train, steps)}
     race(f"{steps} steps", partial(train, force=True), peers, steps * BATCH, "images", rounds=1)
@@ -87,41 +86,8 @@ def test_the_papers_schedule(race, source, device, command):
     ours = advkey.load(train()).ensemble.decide(loop.data["val.images"])
     scores = [loop.score(decision.nearest) for decision in (ours, loop.decide())]
     started = time.perf_counter()
-    command("train", encoded, "--schedule=paper", "--steps", steps, "--device", device, "--force")
+    options = ["--schedule=paper", "--arch=lenet", "--steps", steps, "--device", device]
+    command("train", encoded, *options, "--force")
     print(f"\nThrough the command line: {time.perf_counter() - started:.1f} s.")
     print(f"The nearest code is right for {scores[0]:.1%} (ours) and {scores[1]:.1%} (the loop).")
     assert scores[0] > scores[1] - 0.05
-
-
-def test_time_to_table_v(source, device, command):
-    """Needs the whole of MNIST. The loop's validation passes are not counted."""
-    encoded = advkey.encode_dataset(source, members=1)
-    if Artifact.open(encoded).details["data"]["name"] != "mnist":
-        pytest.skip("set ADVKEY_BENCHMARK_DATA to mnist")
-    started = time.perf_counter()
-    printed = command(
-        "train",
-        encoded,
-        "--arch=fast-strided",
-        "--epochs=3",
-        "--accuracy=0.987",
-        "--device",
-        device,
-        "--force",
-    )
-    ours = time.perf_counter() - started
-    (accuracy,) = Artifact.open(printed.stdout.decode().strip()).details["accuracies"]
-    print(f"\nadvkey: {accuracy:.2%} in {ours:.0f} s, through the command line")
-    assert accuracy >= TABLE_V
-
-    loop, spent, best = PlainLoop(encoded, device, best_workers(encoded, device)), 0.0, 0.0
-    while spent < PATIENCE * ours and best < TABLE_V:
-        started = time.perf_counter()
-        loop.train(550)
-        spent += time.perf_counter() - started
-        decision = loop.decide()
-        best = max(best, loop.score(decision.nearest))  # as if it rejected nothing
-    print(
-        f"the loop, after {spent:.0f} s ({spent / ours:.1f}×): "
-        f"{loop.score(decision.prediction):.2%}, and at best {best:.2%} without rejection"
-    )

@@ -144,6 +144,11 @@ def test_a_weak_surrogate_marks_its_level(plain, audited, rows, monkeypatch, tmp
     assert "Accuracy of the attacker's surrogates" in advkey.report(result)
 
 
+def test_surrogates_of_a_network_on_raw_digests_still_see_the_image(model, audited, rows):
+    result = audited(model, attack="byte-search", knows="scheme,weights", eps=0.3, samples=10)
+    assert min(row["surrogate_accuracy"] for row in rows(result, attack="worst")) > 0.85
+
+
 def test_a_wrong_key_is_judged_too(trained, model, plain, rows, verdict):
     flips = advkey.evaluate(trained(defense="diversified", members=1))
     assert rows(flips, attack="wrong-key")[0]["accuracy"] > 0.8  # the key hardly matters
