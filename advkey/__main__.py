@@ -16,9 +16,10 @@ _SHOW_CURSOR = b"\x1b[?25h\n"  # a progress bar hides it
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # not in a background job
         signal.signal(signal.SIGINT, _unwind)
-    if sys.stderr is None:
-        # Otherwise the next file to be opened would take its number, and libraries' warnings.
-        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+    for name in ("stdout", "stderr"):
+        # If one is closed, the next file to be opened would take its number, and what it is sent.
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has × or ε
     try:

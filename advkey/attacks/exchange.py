@@ -1,14 +1,16 @@
 """Adversarial images to and from other tools, as PNG files or NumPy arrays."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from advkey.data.images import find_images, prepare, to_picture
-from advkey.data.limits import images_per_chunk
 from advkey.data.pictures import native_shape
 from advkey.data.stored_arrays import StoredArray, array_names, as_images, unit_floats
 from advkey.errors import AdvkeyError
@@ -17,7 +19,7 @@ from advkey.shape import Shape
 from advkey.store.artifact import Artifact
 from advkey.store.atomic import atomic_file
 
-_FLOAT_ERROR = 1e-4  # of a distance that another tool summed in float32
+_Found = tuple[Iterable[NDArray[Any]], int, list[int]]  # blocks of images, their count, and samples
 
 
 def export_pictures(attack: Artifact, folder: Path) -> None:
@@ -32,41 +34,44 @@ def export_pictures(attack: Artifact, folder: Path) -> None:
             to_picture(image.numpy()).save(file, "PNG")
 
 
-def read_foreign(path: Path, originals: Tensor, ball: Ball, floats: Ball) -> tuple[Tensor, Tensor]:
+def read_foreign(path: Path, originals: Tensor, ball: Ball) -> tuple[Tensor, Tensor]:
     """Byte images, and for each the index in `originals` of the image that it was made from.
 
-    Floats that lie within the ball `floats` are rounded into `ball`, which is for bytes.
+    Floats that are within the budget are rounded to bytes that are within it too.
     """
     _, channels, height, width = originals.shape
     read = _read_folder if path.is_dir() else _read_arrays
-    images, numbers = read(path, (channels, height, width))
-    if len(numbers) != len(images) or not 0 <= min(numbers) <= max(numbers) < len(originals):
+    blocks, count, numbers = read(path, (channels, height, width))
+    if len(numbers) != count or not 0 <= min(numbers) <= max(numbers) < len(originals):
         raise AdvkeyError(f"{path} needs a sample number from 0 to {len(originals) - 1} an image.")
-    samples = torch.tensor(numbers)
-    if images.dtype == torch.uint8:
-        return images, samples
-    rounded = torch.empty_like(images, dtype=torch.uint8)
-    for at in torch.arange(len(images)).split(images_per_chunk(originals[0].numel())):
-        points, clean = images[at] * 255, originals[samples[at]]
-        # In L0, a change of under half a level is no change.
-        points = points.round() if ball.budget.norm == "l0" else points
-        fits = floats.distance(points, clean) <= floats.budget.eps * (1 + _FLOAT_ERROR) + 1e-6
-        nearest = points.round().clamp(0, 255).to(torch.uint8)
-        rounded[at] = torch.where(per_image(fits), ball.to_bytes(points, clean), nearest)
-    return rounded, samples
+    samples, start = torch.tensor(numbers), 0
+    images = torch.empty(count, channels, height, width, dtype=torch.uint8)
+    for block in map(torch.tensor, blocks):
+        at = slice(start, start := start + len(block))
+        is_bytes = block.dtype == torch.uint8
+        images[at] = block if is_bytes else _rounded(block * 255, originals[samples[at]], ball)
+    return images, samples
 
 
-def _read_folder(folder: Path, shape: Shape) -> tuple[Tensor, list[int]]:
+def _rounded(points: Tensor, clean: Tensor, ball: Ball) -> Tensor:
+    nearest = points.round().clamp(0, 255).to(torch.uint8)
+    if ball.budget.norm == "l0":  # where a change of under half a level is no change
+        return nearest
+    fits = ball.distance(points, clean) <= ball.budget.float_eps
+    return torch.where(per_image(fits), ball.to_bytes(points, clean), nearest)
+
+
+def _read_folder(folder: Path, shape: Shape) -> _Found:
     files, samples = find_images([folder]), []
     for file in files:
         if not (number := re.match(r"\d+", file.name)):
             raise AdvkeyError(f"{file}: begin its name with the index of its test image.")
         _require_size(file, native_shape(file), shape)
         samples.append(int(number[0]))
-    return torch.from_numpy(np.stack([prepare(file, shape) for file in files])), samples
+    return (prepare(file, shape)[None] for file in files), len(files), samples
 
 
-def _read_arrays(path: Path, shape: Shape) -> tuple[Tensor, list[int]]:
+def _read_arrays(path: Path, shape: Shape) -> _Found:
     names = array_names(path)
     if "images" not in names and len(names) != 1:
         raise AdvkeyError(f"{path} needs an array 'images', and 'sample' for their test indices.")
@@ -78,10 +83,8 @@ def _read_arrays(path: Path, shape: Shape) -> tuple[Tensor, list[int]]:
         samples = np.concatenate(list(StoredArray(path, "sample").blocks()))
     if samples.dtype.kind not in "iu":
         raise AdvkeyError(f"'sample' in {path} must hold integers.")
-    images = unit_floats(stored) if array.shape == shape else None
-    if images is None:
-        images = np.concatenate(list(array.chunks(range(count), shape)))
-    return torch.from_numpy(images), samples.ravel().tolist()
+    floats = unit_floats(stored) if array.shape == shape else None
+    return floats or array.chunks(range(count), shape), count, samples.ravel().tolist()
 
 
 def _require_size(path: Path, found: Shape, wanted: Shape) -> None:

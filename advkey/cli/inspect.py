@@ -11,7 +11,7 @@ from advkey.cli import options
 from advkey.cli.options import flag, option
 from advkey.cli.output import print_path, write_document
 from advkey.errors import AdvkeyError
-from advkey.search.budget import Budget, spell_eps
+from advkey.search.budget import spell_eps
 from advkey.stages.verify import verified
 from advkey.store.artifact import Artifact
 
@@ -63,7 +63,7 @@ def inspect(
         export_pictures(Artifact.open(file, "attack"), export)
         print_path(export)
         return
-    manifest = verified(file).manifest
+    manifest = verified(file, data).manifest
     if as_json:
         print(manifest.to_json(indent=2))
         return
@@ -77,7 +77,7 @@ def _fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
         for part, inner in value.items():
             yield from _fields(inner, f"{name}.{part}" if name else part)
     elif isinstance(value, float) and 0 < value <= 1 and name.endswith(_BUDGETS):
-        yield name, spell_eps("linf", Budget.parse("linf", max(value, 1 / 255)).eps)
+        yield name, spell_eps("linf", value)
     elif value not in (None, "", []):
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield name, textwrap.shorten(text, 200, placeholder=" …")

@@ -24,6 +24,7 @@ _LENGTH = 400  # of a signature, before it is rounded to bytes
 # Keeping look-alikes together costs little, so grouping starts loose. Calling one "seen" does not.
 _GROUPING = (0.8, 0.85, 0.9, 0.95, 0.98, 0.995)
 _LOOK_ALIKE, _SEEN = 0.9, 0.97
+_CORE = 0.8  # the share of a true group that still holds together at `_SEEN`
 _IDENTICAL = 2.0  # above any correlation
 _ROUNDS, _HASH_BITS = 6, 20
 _FEWEST_COMPARED, _PAIRS_A_ROUND = 128, 1 << 21
@@ -62,27 +63,41 @@ class Copies:
         pairs, likeness = (np.concatenate(each, -1) for each in zip(*found, strict=True))
         return cls(len(groups), pairs, likeness)
 
-    def groups(self, labels: Sequence[str]) -> Array:
+    def groups(self, labels: Sequence[str]) -> tuple[Array, int]:
         """A number for each image, shared by those that must stay in one split.
 
-        Where all of a class looks alike, loose matches chain into a group too large to hold out.
-        Such a group is found again with a stricter test.
+        Where much of a class looks alike, loose matches chain into a group too large to hold out.
+        Such a group is found again with a stricter test. Also returns how many look-alikes it parts.
         """
-        groups, pending = np.arange(self.count), np.ones(self.count, bool)
+        sizes = _class_sizes(labels)
+        groups, pending, parted = np.arange(self.count), np.ones(self.count, bool), 0
         for likeness in (*_GROUPING, _IDENTICAL):
             found = self._joined(likeness)
             groups[pending] = found[pending]
-            pending &= _too_large(found, labels)
-        return groups
+            most_of_a_class = np.isin(found, found[np.bincount(found)[found] > sizes / 2])
+            pending &= most_of_a_class | self._in_crowd(found, sizes)
+            if likeness == _LOOK_ALIKE:
+                parted = int((pending & (found != self._joined(_IDENTICAL))).sum())
+        return groups, parted
 
     def seen(self, rows: Array, among: Array, labels: Sequence[str]) -> int:
         """How many of `rows` have a copy `among` those others, with the same label."""
-        # In a crowd of look-alikes, such as handwritten ones, only the closest match is a copy.
-        in_crowd = _too_large(self._joined(_LOOK_ALIKE), labels)
+        in_crowd = self._in_crowd(self._joined(_LOOK_ALIKE), _class_sizes(labels))
         copies = np.where(in_crowd, self._joined(_GROUPING[-1]), self._joined(_SEEN))
         names, classes = np.unique(labels, return_inverse=True)
         kinds = copies * len(names) + classes
         return int(np.isin(kinds[rows], kinds[among]).sum())
+
+    def _in_crowd(self, groups: Array, class_sizes: Array) -> Array:
+        """Which images are in a large group of mere look-alikes, such as handwritten ones.
+
+        Unlike the frames of one object, such a group falls apart under a stricter test.
+        """
+        sizes, close = np.bincount(groups)[groups], self._joined(_SEEN)
+        cores = np.zeros(self.count, np.int64)
+        np.maximum.at(cores, groups, np.bincount(close)[close])
+        is_large = sizes > np.minimum(class_sizes / 3, np.maximum(50, class_sizes / 20))
+        return np.isin(groups, groups[is_large & (cores[groups] < _CORE * sizes)])
 
     def _joined(self, likeness: float) -> Array:
         """For each image, the lowest number that a chain of pairs this alike leads to."""
@@ -96,11 +111,9 @@ class Copies:
         return roots
 
 
-def _too_large(groups: Array, labels: Sequence[str]) -> Array:
-    """For each image, whether its group takes too much of some member's class."""
+def _class_sizes(labels: Sequence[str]) -> Array:
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    largest = np.minimum(sizes / 3, np.maximum(50, sizes / 20))[classes]
-    return np.isin(groups, groups[np.bincount(groups)[groups] > largest])
+    return sizes[classes]
 
 
 def _signatures(images: Pixels) -> Array:

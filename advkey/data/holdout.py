@@ -31,16 +31,23 @@ def hold_out(
 
     quotas, held = _quotas(left, count), set()
     taken: Counter[str] = Counter()
+
+    def take(unit: list[int]) -> None:
+        shares = Counter(labels[row] for row in unit)
+        if unit[0] not in held and all(taken[name] + n < left[name] for name, n in shares.items()):
+            held.update(unit)
+            taken.update(shares)
+
     for label in sorted(left, key=lambda label: (left[label], label)):  # the rarest choose first
-        for _, unit in sorted(by_class[label]):
-            if taken[label] >= max(1, quotas[label]):
+        drawn = [unit for _, unit in sorted(by_class[label])]
+        for unit in drawn:
+            if taken[label] >= quotas[label]:
                 break
-            shares = Counter(labels[row] for row in unit)
-            overshoots = taken[label] and shares[label] > 2 * (quotas[label] - taken[label])
-            empties = any(taken[name] + share >= left[name] for name, share in shares.items())
-            if not (unit[0] in held or overshoots or empties):
-                held.update(unit)
-                taken.update(shares)
+            if sum(labels[row] == label for row in unit) <= 2 * (quotas[label] - taken[label]):
+                take(unit)
+        for unit in () if taken[label] else sorted(drawn, key=len):
+            if not taken[label]:
+                take(unit)
     return sorted(held)
 
 

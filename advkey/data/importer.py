@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -16,7 +17,7 @@ from advkey.data.image_arrays import spool_images
 from advkey.data.images import Pixels
 from advkey.data.limits import check_count, check_size
 from advkey.data.profiles import PROFILES, nearest_profile
-from advkey.data.recognition import class_names, identify
+from advkey.data.recognition import class_names, identify, is_published
 from advkey.data.shapes import choose_shape, typical_pixels
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
@@ -48,7 +49,7 @@ class Imported:
     profile: str | None  # the published set that this is
     budgets: str | None  # for any other data, the set whose budgets it takes
     splits: dict[str, Split]
-    seen: int  # test images that have a copy among the training images
+    seen: int | None  # test images with a copy among the training images, if that was searched
 
 
 def read(
@@ -78,8 +79,9 @@ def read(
         size = PROFILES[profile].size
     shape = choose_shape((part.images for part in parts.values()), size)
     budgets = None if profile else nearest_profile(shape[0], typical_pixels(parts["train"].images))
-    if profile and group_column is None:  # its splits are the published ones
-        rows, seen = _all_splits(source, parts, parts["train"].groups), 0
+    seen = None
+    if is_published(contents.known_set, parts) and group_column is None:
+        rows = _all_splits(source, parts, parts["train"].groups)
     else:
         spool = spool or TemporaryFile()  # noqa: SIM115 (the splits read it later)
         parts, rows, seen = _splits_without_copies(source, parts, shape, spool)
@@ -109,9 +111,17 @@ def _splits_without_copies(
         chunks = signatures.taken_from(part.images.chunks(range(count), shape))
         spooled[name] = replace(part, images=spool_images(chunks, shape, spool))
     labels = [label for part in parts.values() for label in part.labels]
-    named = [g for part in parts.values() for g in part.groups or [None] * len(part.labels)]
+    named: list[str | None] = []
+    for part in parts.values():
+        named += part.groups or repeat(None, len(part.labels))
     copies = Copies.find(signatures, named)
-    splits = _all_splits(source, parts, copies.groups(labels).tolist())
+    groups, parted = copies.groups(labels)
+    if parted and len(parts) < 3:
+        note(
+            f"About {parted:,} images look too much alike to keep them all in one split. "
+            "If several show one object, name their groups with --group-column."
+        )
+    splits = _all_splits(source, parts, groups.tolist())
 
     numbers = {name: starts[given] + np.asarray(rows) for name, (given, rows) in splits.items()}
     seen = {name: copies.seen(numbers[name], numbers["train"], labels) for name in _HOLD_OUTS}

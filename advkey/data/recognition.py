@@ -34,6 +34,11 @@ def identify(source: Source, by_layout: str | None, parts: dict[str, Part]) -> s
     return found or source.known_set
 
 
+def is_published(by_layout: str | None, parts: dict[str, Part]) -> bool:
+    """Whether its own contents, and not only its name, say that it is one of those sets."""
+    return bool(by_layout or _recognise(parts))
+
+
 def class_names(known_set: str | None, labels: list[str]) -> list[str]:
     """Fashion-MNIST's files number its classes without naming them."""
     if known_set == "fashion-mnist" and labels == list("0123456789"):

@@ -94,12 +94,12 @@ def as_images(array: StoredArray) -> ImageArray:
     return ImageArray((channels, height, width), blocks)
 
 
-def unit_floats(array: StoredArray) -> NDArray[np.float32] | None:
-    """The images as N×C×H×W, unrounded, if they are floats from 0 to 1."""
+def unit_floats(array: StoredArray) -> Iterator[NDArray[np.float32]] | None:
+    """Blocks of n×C×H×W images, unrounded, if they are floats from 0 to 1."""
     if array.dtype.kind != "f" or _white(array) != 1:
         return None
-    whole = np.concatenate(list(array.blocks()), dtype=np.float32)
-    return whole.reshape((*array.shape, 1)[:4]).transpose(_axes(array))
+    shape, axes = (-1, *array.shape[1:], 1)[:4], _axes(array)
+    return (block.astype(np.float32).reshape(shape).transpose(axes) for block in array.blocks())
 
 
 def as_labels(array: StoredArray) -> list[str]:

@@ -134,6 +134,8 @@ class _Grid:
     def _attack(self, subject: Subject, options: Table, shadow: str | None) -> AttackJob:
         model, levels = subject.model, {step.knows for step in steps_of(options)}
         if shadow and levels == {LEVELS[0]}:
+            if "adversarial" in model.train and steps_of(options)[0].budget.norm == "linf":
+                options = {"eps": model.train["adversarial"]} | options  # not the shadow's default
             model = self._model(self._named(shadow), {})
         # A keyless attack is the same however many members judge it, so it is made once.
         elif subject.members is not None and not levels.issubset(KEYLESS_LEVELS):

@@ -33,8 +33,8 @@ def about_model(subject: Subject) -> Iterator[str]:
         yield f"It is right on only {right} clean '{classes[label]}' images."
     if len(absent := np.flatnonzero(counts == 0)):
         yield f"{len(absent):,} class(es) have no test image, such as '{classes[absent[0]]}'."
-    if seen(subject) >= _MOST_SEEN:
-        yield seen_sentence(seen(subject))
+    if (rate := seen(subject) or 0) >= _MOST_SEEN:
+        yield seen_sentence(rate)
 
 
 def about_attacks(subject: Subject, threat: Threat, knows: str) -> Iterator[str]:
@@ -62,13 +62,15 @@ def about_attacks(subject: Subject, threat: Threat, knows: str) -> Iterator[str]
 def surrogate_accuracy(subject: Subject, threat: Threat, knows: str) -> float | None:
     """Of the best that this level's attacks used. None if any searched on the model itself."""
     runs = subject.runs_at(threat, knows)
+    runs = [run for run in runs if not run.other_model] or runs
     found = [run.surrogate_accuracy for run in runs if run.surrogate_accuracy is not None]
     return None if any(run.knows == "key" for run in runs) else max(found, default=None)
 
 
-def seen(subject: Subject) -> float:
-    """The share of test images that have a copy among the training images."""
-    return min(1.0, int(subject.about.get("seen", 0)) / len(subject.clean))
+def seen(subject: Subject) -> float | None:
+    """The share of test images with a copy among the training images, if that was searched."""
+    count = subject.about.get("seen")
+    return None if count is None else min(1.0, count / len(subject.clean))
 
 
 def seen_sentence(rate: float) -> str:

@@ -29,7 +29,7 @@ FIELDS = (
     *("twin", "twin_matched", "twin_reliable", "twin_partial", "lowered"),
     *("keyed_accuracy", "twin_accuracy", "keyed_error", "twin_error", "key_gain", "curve"),
     *("name", "settings"),
-    *("cautions", "balanced_accuracy", "balanced_error", "confusion", "seen"),
+    *("cautions", "balanced_accuracy", "balanced_error", "classes", "confusion", "seen"),
     *("wrong_key_accuracy", "surrogate_accuracy", "twin_same_attacks", "twin_cautions"),
 )
 # Rows compare when they agree on these; the values are what a reader is told.
@@ -56,7 +56,7 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
                 "clean_accuracy": rates.share(clean.correct),
                 "clean_rejected": rates.share(clean.refused),
                 "wrong_key_accuracy": wrong_key and rates.share(wrong_key.of_class(label).correct),
-                "seen": cautions.seen(subject) if "seen" in subject.about else None,
+                "seen": cautions.seen(subject),
             }
             figures = (
                 *_unattacked(subject, label),

@@ -109,7 +109,11 @@ def is_uneven(clean: Row) -> bool:
 def balanced_sentence(clean: Sequence[Row], worst: Sequence[Row]) -> str:
     """`worst` is one model's worst case at one level, if it has any."""
     sentence = f"With every class counted alike, its clean accuracy is {_inline(clean, 'accuracy')}"
-    return sentence + (f", and its error {_inline(worst, 'error')}." if worst else ".")
+    if not worst:
+        return f"{sentence}."
+    attacked, classes = worst[0]["classes"], clean[0]["classes"]
+    over = f" over the {attacked:,} of {classes:,} classes attacked" * (attacked < classes)
+    return f"{sentence}, and its error {_inline(worst, 'error')}{over}."
 
 
 def _inline(rows: Sequence[Row], figure: str) -> str:

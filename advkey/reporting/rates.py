@@ -52,6 +52,7 @@ def image_rates(tally: Tally) -> dict[str, Any]:
         "error": share(tally.fooled),
         "error_low": low,
         "error_high": high,
+        "classes": len(np.unique(tally.label)),
         "balanced_accuracy": balanced(tally, tally.correct),
         "balanced_error": balanced(tally, tally.fooled),
     }

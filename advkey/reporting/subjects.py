@@ -1,6 +1,7 @@
 """Gather what all the evaluations say about each model."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -65,9 +66,9 @@ class Subject:
     def met_the_same(self, twin: "Subject", threat: Threat, knows: str) -> bool:
         """Whether the same attacks, with the same effort, lie behind both models' worst cases."""
 
-        def attacks(subject: Subject, level: str) -> set[tuple[object, ...]]:
+        def attacks(subject: Subject, level: str) -> Counter[tuple[object, ...]]:
             own = (run for run in subject.runs_at(threat, level) if run.knows == level)
-            return {(run.attack, run.partial, run.quick, run.queries) for run in own}
+            return Counter((r.attack, r.partial, r.quick, r.queries, r.other_model) for r in own)
 
         def audits(subject: Subject, level: str) -> set[bool | None]:
             return {run.partial if run.probe else None for run in subject.runs_at(threat, level)}

@@ -16,7 +16,8 @@ def spell_eps(norm: str, eps: float) -> str:
     """In byte levels, as 8/255, wherever that is exact and is how people write it."""
     levels = eps * 255
     is_in_levels = norm == "l2" and math.isclose(levels, round(levels)) and eps != round(eps, 3)
-    return f"{round(levels)}/255" if norm == "linf" or is_in_levels else f"{eps:g}"
+    whole = math.floor(levels + _SAME_LEVEL)
+    return f"{whole}/255" if norm == "linf" or is_in_levels else f"{eps:g}"
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,6 @@ class Budget:
             )
         return cls(norm, levels / 255 if norm == "linf" else value)
 
-    @classmethod
-    def for_floats(cls, norm: str, eps: str | float) -> "Budget":
-        """As `parse`, but an L∞ budget is not rounded down to a byte level."""
-        budget = cls.parse(norm, eps)
-        stated = float(Fraction(str(eps).strip())) if budget.is_bounded else math.inf
-        return cls(norm, max(budget.eps, stated))
-
     def __str__(self) -> str:
         limit = f"ε = {spell_eps(self.norm, self.eps)}" if self.is_bounded else "unbounded"
         return f"{NORM_NAMES[self.norm]} {limit}"
@@ -62,6 +56,13 @@ class Budget:
     @property
     def is_bounded(self) -> bool:
         return math.isfinite(self.eps)
+
+    @property
+    def float_eps(self) -> float:
+        """The largest distance between floats that `parse` would round down to this budget."""
+        if self.norm == "linf":
+            return self.eps + (1 - _SAME_LEVEL) / 255
+        return self.eps * (1 + 1e-4)  # another tool summed it in float32
 
     @property
     def json_eps(self) -> float | None:

@@ -80,8 +80,10 @@ def _import(
         "shape": imported.shape,
     }
     facts |= {"profile": imported.profile, "counts": counts}
+    if imported.seen is not None:
+        facts["seen"] = imported.seen
     if imported.budgets:
-        facts |= {"budgets": imported.budgets, "seen": imported.seen}
+        facts["budgets"] = imported.budgets
         budget = Budget.parse("linf", PROFILES[imported.budgets].eps["linf"])
         note(f"Attacks and adversarial training will default to {budget}.")
     return Result(contents, {"data": facts})

@@ -43,8 +43,7 @@ def evaluate(
         )
     knows = require_known("level", knows or LEVELS[-1], LEVELS)
     norm = require_known("norm", norm or NORMS[0], NORMS)
-    eps = card.default_eps[norm] if eps is None else eps
-    budget = Budget.parse(norm, eps)
+    budget = Budget.parse(norm, card.default_eps[norm] if eps is None else eps)
 
     count = card.member_count(_attacked_members(ours, card) if members is None else members)
     subkeys = card.subkeys(key)[:count]
@@ -68,7 +67,7 @@ def evaluate(
         for artifact in ours:
             judging.add_attack(artifact)
         for path in foreign:
-            judging.add_foreign(path, knows, budget, Budget.for_floats(norm, eps))
+            judging.add_foreign(path, knows, budget)
         return judging.result()
 
     return workspace.produce(request, compute, output, force).path

@@ -95,9 +95,8 @@ class Judging:
             for budget in dict.fromkeys(Budget.from_json(r["norm"], r["eps"]) for r in adapted):
                 self.findings.append(finding("members", False, detail, budget, levels))
 
-    def add_foreign(self, path: Path, knows: str, budget: Budget, for_floats: Budget) -> None:
-        balls = (ball_for(each, self.model.shape) for each in (budget, for_floats))
-        images, samples = read_foreign(path, self.images, *balls)
+    def add_foreign(self, path: Path, knows: str, budget: Budget) -> None:
+        images, samples = read_foreign(path, self.images, ball_for(budget, self.model.shape))
         run = {"attack": f"external:{path.stem}", "knows": knows, "norm": budget.norm}
         self._add_run(
             {
@@ -140,7 +139,7 @@ class Judging:
             "lowest_margin": rule.lowest_threshold - rule.threshold,
             "runs": self.runs,
             "findings": self.findings,
-            "seen": self.dataset.details["data"].get("seen", 0),
+            "seen": self.dataset.details["data"].get("seen"),
         }
         return Result(rows, about, str(self.model.ensemble.device))
 

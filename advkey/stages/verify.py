@@ -1,5 +1,6 @@
 """The check behind `inspect`: is every byte of an artifact what was written?"""
 
+from advkey.console import note
 from advkey.errors import AdvkeyError
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import find_key
@@ -10,8 +11,8 @@ from advkey.store.workspace import Workspace
 _PIXELS_AT_ONCE = 1 << 18
 
 
-def verified(path: StrPath) -> Artifact:
-    """Open an artifact of any kind, and read all of it."""
+def verified(path: StrPath, data: StrPath | None = None) -> Artifact:
+    """Open an artifact of any kind, and read all of it. `data` is its dataset, if that moved."""
     artifact = Artifact.open(path)
     if artifact.manifest.kind in KINDS:
         artifact = Artifact.open(path, artifact.manifest.kind)
@@ -19,20 +20,32 @@ def verified(path: StrPath) -> Artifact:
     if artifact.manifest.kind == "key":
         find_key(path, artifact.manifest.key_fingerprint)
     if artifact.manifest.kind == "encoded" and artifact.settings.get("dense"):
-        _verify_dense(artifact)
+        try:
+            dataset = Workspace().dataset_of(artifact, data)
+        except AdvkeyError:
+            if data is not None:
+                raise
+            note(
+                "Its dense encodings were not checked. To check them, name its dataset with --data."
+            )
+        else:
+            _verify_dense(artifact, dataset)
     return artifact
 
 
-def _verify_dense(encoded: Artifact) -> None:
+def _verify_dense(encoded: Artifact, dataset: Artifact) -> None:
     """The digest leaves dense encodings out, so they are held against their tables."""
     import numpy as np
 
-    tables, dataset = encoded.arrays(), Workspace().dataset_of(encoded).arrays()
+    tables, images = encoded.arrays(), dataset.arrays()
     for name, stored in TensorFile(encoded.path).dense.items():
         split, member = DENSE.split(name)[1:3]
-        pixels, table = dataset[f"{split}.images"].ravel(), tables.get(f"table.{member}")
+        pixels, table = (
+            images[f"{split}.images"].ravel(),
+            tables.get(f"table.{member}", np.zeros((256, 0))),
+        )
         rows = np.frombuffer(stored, np.uint8)
-        is_whole = table is not None and rows.size == pixels.size * table[0].size
+        is_whole = rows.size == pixels.size * table[0].size
         for start in range(0, len(pixels), _PIXELS_AT_ONCE):
             part = slice(start, start + _PIXELS_AT_ONCE)
             if not (

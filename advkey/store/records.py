@@ -36,7 +36,7 @@ class Data:
     profile: str | None
     counts: Counts
     budgets: str | None = None
-    seen: Index = 0
+    seen: Index | None = None
 
 
 @dataclass
@@ -123,4 +123,4 @@ class Evaluation(Attack):
     lowest_margin: Margin
     keyless: bool = False
     settings: dict[str, Any] | None = None
-    seen: Index = 0
+    seen: Index | None = None

@@ -50,7 +50,7 @@ class CentredAdam(Adam):
         self._centre = centre[:, None, None]
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
         weight, bias = self.param_groups[0]["params"]
         weight.grad -= bias.grad.view(-1, 1, 1, 1) * self._centre
         bias += (weight * self._centre).sum((1, 2, 3))

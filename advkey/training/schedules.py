@@ -99,7 +99,7 @@ def choose_schedule(
     _check_undo_table(design, pretrained, undo_table)
     profile, is_small = data.profile, data.shape[0] == 1 and max(data.shape[1:]) <= 48
     if require_known("schedule", name, SCHEDULES) == "fast":
-        arch = arch or _fast_network(design, is_small)
+        arch = arch or _fast_network(design, data, is_small)
         schedule = _fast(arch, design, data, epochs, pretrained)
     elif design.adversarial_eps:
         raise AdvkeyError(f"--defense {design.defense} is from no paper: drop --schedule.")
@@ -143,12 +143,12 @@ def _is_zhus(design: Design) -> bool:
     return design.code is not None and not design.adversarial_eps
 
 
-def _fast_network(design: Design, is_small: bool) -> str:
+def _fast_network(design: Design, data: DataCard, is_small: bool) -> str:
     if design.adversarial_eps:
         return "fast-strided"
     if not is_small:
         return "fast-residual"
-    return _LENET if _is_zhus(design) else "fast-small"
+    return _LENET if _is_zhus(design) and min(data.shape[1:]) >= 4 else "fast-small"
 
 
 def _hardened(schedule: Schedule, profile: Profile, eps: float) -> Schedule:

@@ -71,6 +71,13 @@ def test_arts_own_pgd_is_judged_at_the_same_budget(plain, held_out, tmp_path, no
         advkey.evaluate(plain, tmp_path / "theirs.npy", norm=norm, eps=eps - 0.01)
 
 
+def test_floats_at_the_trained_budget_need_no_eps(trained, held_out, tmp_path):
+    model = trained({"adversarial": 0.3, "steps": 1}, defense="plain")
+    np.save(tmp_path / "theirs.npy", (held_out[0][:3] / 255 + 0.3).clip(0, 1))
+    rows = pd.read_parquet(advkey.evaluate(model, tmp_path / "theirs.npy"))
+    assert rows["distance"][rows["run"] == 0].tolist() == [76 / 255] * 3
+
+
 def test_as_art_answers_as_predict_does_and_has_a_gradient(model, held_out):
     loaded, images = advkey.load(model), np.concatenate([held_out[0], held_out[0][:5] // 2 + 9])
     expected = loaded.predict(images)

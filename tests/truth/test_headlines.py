@@ -69,6 +69,7 @@ def test_an_attack_for_another_model_is_not_this_ones_audit(cli, trained, plain,
 def test_the_attacked_sample_has_the_splits_own_mix(scripted, rows, samples):
     labels = [0] * 600 + [label for label in range(1, 41) for _ in range(5)]
     (row,) = rows(scripted(labels, [0] * 800)(samples=samples), attack="worst")
+    assert row["classes"] < 41
     assert row["error"] == pytest.approx(0.25, abs=1.01 / samples)
 
 

@@ -53,13 +53,13 @@ def test_identical_images_stay_together(archive, noise, imported, count, side):
     assert len(splits[2][1]) == pytest.approx(0.2 * 4 * count, rel=0.3)
 
 
-@pytest.mark.parametrize("objects", [30, 1500])
-def test_exposures_of_one_object_stay_together(archive, noise, imported, objects):
+@pytest.mark.parametrize(("objects", "frames"), [(30, 6), (1500, 6), (16, 60), (6, 6)])
+def test_exposures_of_one_object_stay_together(archive, noise, imported, objects, frames):
     scenes = np.kron(noise(objects, 8, 8), np.ones((3, 3))) * 0.6 + 20
-    gains = np.linspace(0.4, 1.5, 6)[:, None, None, None]
-    shots = (scenes * gains + noise(6, objects, 24, 24) % 5).clip(0, 255).astype(np.uint8)
+    gains = np.linspace(0.4, 1.5, frames)[:, None, None, None]
+    shots = (scenes * gains + noise(frames, objects, 24, 24) % 5).clip(0, 255).astype(np.uint8)
     owner = {shot.tobytes(): at for exposure in shots for at, shot in enumerate(exposure)}
-    splits = imported(archive(x=np.concatenate(shots), y=np.tile(np.arange(objects) % 2, 6)))
+    splits = imported(archive(x=np.concatenate(shots), y=np.tile(np.arange(objects) % 2, frames)))
     assert_apart([owner[image.tobytes()] for image in images] for images, _ in splits)
 
 
@@ -83,6 +83,12 @@ def test_a_group_stays_in_one_split(tmp_path, noise, imported, format):
     assert_apart([patient[image.tobytes()] for image in images] for images, _ in splits)
     with pytest.raises(advkey.AdvkeyError, match="no 'ward' column"):
         advkey.encode_dataset(table, group_column="ward")
+
+
+def test_a_large_group_does_not_take_its_class_from_training(archive, noise, imported):
+    images = np.repeat(noise(24, 4, 4), [90, 5, 5] * 8, 0)
+    *_, (_, test) = imported(archive(x=images, y=np.arange(800) // 100))
+    assert np.bincount(test).tolist() == [10] * 8
 
 
 def test_a_group_column_needs_a_table(cli, digits):
