@@ -78,7 +78,7 @@ class Judging:
         columns = attack_columns(attack, self.card)
         self.findings += attack.details["findings"]
         is_ours = attack.input_digest("model") == self.card.artifact.digest
-        if not is_ours:
+        if not is_ours and attack.settings.get("audit"):
             note(f"{attack.path} was made for another model, so it is no audit of this one.")
         for index, run in enumerate(attack.details["runs"]):
             (own,) = torch.where(columns["run"] == index)

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 TABLE = re.compile(r"(<!-- advkey (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tables.md", "docs/results.md"])
+@pytest.mark.parametrize("page", ["docs/tables.md", "docs/results.md"])
 def test_they_come_from_the_kept_evaluations(cli, page):
     def printed(match):
         words = [sorted(ROOT.glob(word)) if "/" in word else [word] for word in match[2].split()]

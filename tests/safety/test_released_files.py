@@ -45,7 +45,7 @@ def test_a_model_gives_the_same_answers(moved):
 
 @each([file for file in FILES if file.name.startswith("encoded-")])
 def test_encoded_data_still_trains(moved):
-    assert advkey.train(moved, arch="lenet", steps=1).exists()
+    assert advkey.train(moved, arch="lenet-wide", steps=1).exists()
 
 
 @each([folder / "attack.safetensors" for folder in FOLDERS])

@@ -84,7 +84,7 @@ def test_noisy_copies_of_the_table_give_each_pixel_the_full_noise():
         digests = injection(images / 255).expand(200, -1, -1, -1)
         plain = member.network.front(digests + 0.1 * torch.randn(digests.shape))
         ours = torch.cat([member.features(images, 0.1) for _ in range(200)])
-    assert ours.std(0).mean() == pytest.approx(plain.std(0).mean(), rel=0.05)
+    assert 0.95 < ours.std(0).mean() / plain.std(0).mean() < 1.05
     assert ((ours.mean(0) - plain.mean(0)).abs() < 0.5 * plain.std(0)).all()
 
 
