@@ -67,7 +67,7 @@ class Copies:
         """A number for each image, shared by those that must stay in one split.
 
         Where much of a class looks alike, loose matches chain into a group too large to hold out.
-        Such a group is found again with a stricter test. Also returns how many look-alikes it parts.
+        Such a group is found again with a stricter test. Also returns how many images it parts.
         """
         sizes = _class_sizes(labels)
         groups, pending, parted = np.arange(self.count), np.ones(self.count, bool), 0
