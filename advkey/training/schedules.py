@@ -117,7 +117,7 @@ def choose_schedule(
 
 
 def attackers_schedule(victims: Schedule, design: Design, data: DataCard) -> Schedule:
-    """The victim's own, except for Zhu's on his LeNet, which a short `fast` run matches."""
+    """The victim's own, except for Zhu's on a LeNet, which a short `fast` run matches."""
     if (victims.arch, victims.decay, victims.objective) != (_LENET, "halving", "label"):
         return victims
     epochs = _fast(_LENET, design, data, None, pretrained=False).epochs // 2
