@@ -6,7 +6,7 @@ holds exactly, so all machines find the same copies.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
@@ -53,6 +53,7 @@ class Copies:
     count: int
     pairs: Array  # 2 × pairs
     likeness: Array
+    _roots: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def find(cls, signatures: Signatures, groups: Sequence[str | None]) -> "Copies":
@@ -101,6 +102,8 @@ class Copies:
 
     def _joined(self, likeness: float) -> Array:
         """For each image, the lowest number that a chain of pairs this alike leads to."""
+        if likeness in self._roots:
+            return self._roots[likeness]
         first, second = self.pairs[:, self.likeness >= likeness]
         roots = np.arange(self.count)
         while (apart := roots[first] != roots[second]).any():
@@ -108,6 +111,7 @@ class Copies:
             np.minimum.at(roots, ends[1], ends[0])
             while (roots != roots[roots]).any():
                 roots = roots[roots]
+        self._roots[likeness] = roots
         return roots
 
 

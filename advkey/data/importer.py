@@ -17,7 +17,7 @@ from advkey.data.image_arrays import spool_images
 from advkey.data.images import Pixels
 from advkey.data.limits import check_count, check_size
 from advkey.data.profiles import PROFILES, nearest_profile
-from advkey.data.recognition import class_names, identify, is_published
+from advkey.data.recognition import class_names, identify, recognise
 from advkey.data.shapes import choose_shape, typical_pixels
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
@@ -74,13 +74,14 @@ def read(
     if group_column is not None:
         parts = {name: _grouped(source, part, group_column) for name, part in parts.items()}
     classes = _classes(source, parts, contents)
-    profile = identify(source, contents.known_set, parts)
+    published = contents.known_set or recognise(parts)
+    profile = identify(source, published)
     if size is None and profile:
         size = PROFILES[profile].size
     shape = choose_shape((part.images for part in parts.values()), size)
     budgets = None if profile else nearest_profile(shape[0], typical_pixels(parts["train"].images))
     seen = None
-    if is_published(contents.known_set, parts) and group_column is None:
+    if published and group_column is None:
         rows = _all_splits(source, parts, parts["train"].groups)
     else:
         spool = spool or TemporaryFile()  # noqa: SIM115 (the splits read it later)

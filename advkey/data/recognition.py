@@ -22,9 +22,8 @@ _BY_FIRST_TEST_IMAGE = {
 _FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
 
-def identify(source: Source, by_layout: str | None, parts: dict[str, Part]) -> str | None:
-    """The set that this is. One asked for by name must not turn out to be another."""
-    found = by_layout or _recognise(parts)
+def identify(source: Source, found: str | None) -> str | None:
+    """The set that this is. One asked for by name must not be `found` to be another."""
     if source.known_set and found and found != source.known_set:
         raise AdvkeyError(
             f"{source.path} holds {found}, not {source.known_set}. Point --data at another folder."
@@ -34,11 +33,6 @@ def identify(source: Source, by_layout: str | None, parts: dict[str, Part]) -> s
     return found or source.known_set
 
 
-def is_published(by_layout: str | None, parts: dict[str, Part]) -> bool:
-    """Whether its own contents, and not only its name, say that it is one of those sets."""
-    return bool(by_layout or _recognise(parts))
-
-
 def class_names(known_set: str | None, labels: list[str]) -> list[str]:
     """Fashion-MNIST's files number its classes without naming them."""
     if known_set == "fashion-mnist" and labels == list("0123456789"):
@@ -46,7 +40,8 @@ def class_names(known_set: str | None, labels: list[str]) -> list[str]:
     return labels
 
 
-def _recognise(parts: dict[str, Part]) -> str | None:
+def recognise(parts: dict[str, Part]) -> str | None:
+    """The published set that has these contents, whatever the source is called."""
     if "test" not in parts:
         return None
     train, test = parts["train"], parts["test"]

@@ -104,7 +104,7 @@ class _Worker:
 @contextmanager
 def _started_worker() -> Iterator[_Worker]:
     command = [sys.executable, "-c", _WORKER_CODE, *map(str, sys.path)]
-    # In a session of its own, Ctrl-C cannot reach a worker that has yet to ignore it.
+    # Detached from the terminal, a worker that has yet to ignore Ctrl-C cannot receive it.
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )

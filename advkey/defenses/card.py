@@ -60,7 +60,7 @@ class ModelCard:
     @property
     def default_eps(self) -> dict[str, float]:
         """The budget for each norm: in L∞ the one that it was trained for, else its data's."""
-        trained = self.schedule.get("adversarial_eps") or (self.design.guard or {}).get("eps")
+        trained = self.design.trained_eps(self.schedule.get("adversarial_eps"))
         return self.data.profile.eps | ({"linf": trained} if trained else {})
 
     @property

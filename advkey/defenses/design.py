@@ -54,6 +54,10 @@ class Design:
     def label(self) -> str:
         return f"{self.defense}-unkeyed" if self.unkeyed else self.defense
 
+    def trained_eps(self, adversarial_eps: float | None) -> float | None:
+        """The L∞ budget that members train against, given their schedule's, else their guards'."""
+        return adversarial_eps or (self.guard or {}).get("eps")
+
     def subkeys(self, key: Key, context: str, purpose: str) -> list[bytes]:
         return [key.subkey(context, purpose, member) for member in range(self.members)]
 

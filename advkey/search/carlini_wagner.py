@@ -21,7 +21,7 @@ _FIRST_SCALE = 128.0  # stands for that change until something has worked
 _FIRST_CONSTANT, _CONSTANT_FACTOR = 255.0, 1.4
 _FIRST_CUT = 0.3
 _PATIENCE = 6
-# In L2 the reference code ends after a few hundred steps of 0.01, too few to lift a black pixel.
+# In L2 an angle moves by a fixed step until something has worked, and by less afterwards.
 _TANH_L2_RATE = 0.05 * 127.5
 _SQUEEZE = 0.999999
 _WIDEST_ANGLE = math.atanh(_SQUEEZE)
@@ -46,8 +46,8 @@ def carlini_wagner(
     changes = mean = square = torch.zeros_like(clean, dtype=torch.float32)
     if zhu:
         changes = ball.random_point(clean) - clean
-    angles = to_angles(clean + changes)
     if tanh:
+        angles = to_angles(clean + changes)
         changes = from_angles(angles) - clean
     best, smallest = clean, changes.new_full((len(clean),), torch.inf)
     scale = torch.full_like(smallest, _FIRST_SCALE)

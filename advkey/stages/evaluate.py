@@ -78,9 +78,7 @@ def _open_attack(path: Path, card: ModelCard) -> Artifact:
     attack = open_with_runs(path, "attack")
     knew_nothing = all(run["knows"] == "nothing" for run in attack.details["runs"])
     same_data = attack.input_digest("dataset") == card.artifact.input_digest("dataset")
-    if attack.input_digest("model") == card.artifact.digest:
-        return attack
-    if not (knew_nothing and same_data):
+    if attack.input_digest("model") != card.artifact.digest and not (knew_nothing and same_data):
         raise AdvkeyError(
             f"{path} was made against another model, so it would understate the error of "
             f"{card.artifact.path}. Run `advkey attack` on that model."

@@ -50,7 +50,7 @@ class Fitting:
         batches = schedule.epochs * schedule.steps_an_epoch(len(self._data["train.labels"]))
         is_cut = schedule.steps is not None and schedule.steps < batches
         length, unit = (schedule.steps, "step") if is_cut else (schedule.epochs, "epoch")
-        eps = schedule.adversarial_eps or (design.guard or {}).get("eps")
+        eps = design.trained_eps(schedule.adversarial_eps)
         note(
             f"Training {self.job.label}: {design.members} × {schedule.arch}, "
             f"{length} {unit}{'s' * (length != 1)}, "
