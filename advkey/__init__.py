@@ -3,51 +3,60 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from advkey.errors import AdvkeyError
-from advkey.version import VERSION as __version__
+from advkey.errors import AdvkeyError as AdvkeyError
+from advkey.version import VERSION
 
 if TYPE_CHECKING:
-    from advkey.defenses.model import Model, load
-    from advkey.defenses.rules import REJECTED
-    from advkey.keys import KeyStream
-    from advkey.stages.attack import attack
-    from advkey.stages.encode import encode_dataset
-    from advkey.stages.evaluate import evaluate
-    from advkey.stages.keygen import keygen
-    from advkey.stages.report import report
-    from advkey.stages.train import train
-    from advkey.transforms.base import Transform
+    from advkey.attacks.base import Attack as Attack
+    from advkey.attacks.base import Candidates as Candidates
+    from advkey.audit.sampling import audit_images as audit_images
+    from advkey.defenses.design import Design as Design
+    from advkey.keys import KeyStream as KeyStream
+    from advkey.models.classifier import REJECTED as REJECTED
+    from advkey.models.classifier import Classifier as Classifier
+    from advkey.models.classifier import Decision as Decision
+    from advkey.models.classifier import Differentiable as Differentiable
+    from advkey.models.model import Model as Model
+    from advkey.models.model import load as load
+    from advkey.parameters import parameter as parameter
+    from advkey.stages.attack import attack as attack
+    from advkey.stages.encode import encode_dataset as encode_dataset
+    from advkey.stages.evaluate import evaluate as evaluate
+    from advkey.stages.import_model import import_model as import_model
+    from advkey.stages.keygen import keygen as keygen
+    from advkey.stages.report import report as report
+    from advkey.stages.train import train as train
+    from advkey.threat import ThreatModel as ThreatModel
+    from advkey.transforms.base import Transform as Transform
 
 # Imported on first use, so that `import advkey` does not cost the seconds that torch does.
 _HOMES = {
+    "Attack": "attacks.base",
+    "Candidates": "attacks.base",
+    "audit_images": "audit.sampling",
+    "Design": "defenses.design",
     "KeyStream": "keys",
-    "Model": "defenses.model",
-    "REJECTED": "defenses.rules",
-    "Transform": "transforms.base",
+    "REJECTED": "models.classifier",
+    "Classifier": "models.classifier",
+    "Decision": "models.classifier",
+    "Differentiable": "models.classifier",
+    "Model": "models.model",
+    "load": "models.model",
+    "parameter": "parameters",
     "attack": "stages.attack",
     "encode_dataset": "stages.encode",
     "evaluate": "stages.evaluate",
+    "import_model": "stages.import_model",
     "keygen": "stages.keygen",
-    "load": "defenses.model",
     "report": "stages.report",
     "train": "stages.train",
+    "ThreatModel": "threat",
+    "Transform": "transforms.base",
 }
 
-__all__ = [
-    "REJECTED",
-    "AdvkeyError",
-    "KeyStream",
-    "Model",
-    "Transform",
-    "__version__",
-    "attack",
-    "encode_dataset",
-    "evaluate",
-    "keygen",
-    "load",
-    "report",
-    "train",
-]
+__version__ = VERSION
+if not TYPE_CHECKING:
+    __all__ = ["AdvkeyError", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

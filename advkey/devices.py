@@ -1,9 +1,11 @@
 """Choosing the device, the arithmetic that suits it, and its random numbers."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from advkey.errors import AdvkeyError
@@ -37,3 +39,10 @@ def seeded(*labels: str | int) -> Iterator[None]:
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(int.from_bytes(hashlib.sha256(repr(labels).encode()).digest()[:7]))
         yield
+
+
+def seed_other_generators() -> None:
+    """From torch's: ART and users' code draw from these two as well."""
+    seed = int(torch.randint(2**31, ()))
+    random.seed(seed)
+    np.random.seed(seed)

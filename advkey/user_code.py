@@ -1,4 +1,4 @@
-"""The source files behind a user's `module:name`, and keeping what runs in step with them."""
+"""The source files behind a user's `module:name`, whose digest is part of the cache key."""
 
 import ast
 import hashlib
@@ -20,32 +20,20 @@ _imported: dict[str, str] = {}  # by top-level module, its digest when this proc
 
 
 def current_digest(name: str) -> str:
-    """Digest the source as it is now. From here on, that is also the source that will run."""
+    """Digest the source as it is now, which must also be the source that runs."""
     sources = _sources(top := _top_level(name))
     if top not in sources:
         raise AdvkeyError(
             f"Cannot find the module of '{name}'. Put it in the working folder or on PYTHONPATH."
         )
     digest = _digest(sources)
-    if _imported.get(top, digest) != digest:
-        del _imported[top]
-        edited = {module for module, files in sources.items() if _is_own(files)} - {"__main__"}
-        for module in [module for module in sys.modules if _top_level(module) in edited]:
-            del sys.modules[module]
-        importlib.invalidate_caches()
+    if top not in sys.modules:
+        _imported.pop(top, None)
+    if _imported.setdefault(top, digest) != digest:
+        raise AdvkeyError(
+            f"The code of '{name}' has changed since Python imported it. Restart Python."
+        )
     return digest
-
-
-def before_import(name: str) -> None:
-    if (top := _top_level(name)) in _imported:
-        return
-    sources = _sources(top)
-    _imported[top] = _digest(sources)
-    # Python would reuse bytecode after an edit that kept the file's size and second.
-    for files in filter(_is_own, sources.values()):
-        for file in files:
-            with suppress(OSError):
-                Path(importlib.util.cache_from_source(str(file))).unlink()
 
 
 def _sources(top: str) -> Sources:

@@ -118,3 +118,8 @@ def user_module(tmp_path, monkeypatch):
         return name
 
     return write
+
+
+@pytest.fixture
+def short_square(monkeypatch):
+    monkeypatch.setattr("advkey.attacks.square.Square.defaults", lambda *_: {"steps": 50})

@@ -3,76 +3,88 @@
 The paper gives no settings, so these are ART's defaults, but for the random start of equation 3.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from advkey.attacks.art_bridge import ART_NORMS, art_eps, batch_by_batch, from_art, to_art
-from advkey.attacks.each_target import steps_for
-from advkey.attacks.knowledge import Knowledge, KnowsWeights
-from advkey.attacks.task import Attempts, Task
-from advkey.defenses.art_view import art_estimator, import_art
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.rules import DistanceRule, Rule
-from advkey.search.aim import KAPPA, confidences, cross_entropy
+from advkey.attacks.art import ART_NORMS, art_eps, from_art, to_art
+from advkey.attacks.base import Candidates, GradientAttack, Steps, batch_by_batch
+from advkey.attacks.constraints import Constraint, constraint_for
+from advkey.attacks.knowledge import Knowledge
+from advkey.models.art_view import art_estimator, import_art
+from advkey.models.ensemble import Ensemble
+from advkey.models.rules import Rule
+from advkey.parameters import Values, parameter
+from advkey.threat import ThreatModel
 
 Scores = Callable[[Rule, Tensor], Tensor]  # (rule, logits) → images × classes
 
 _STEPS_TO_THE_EDGE = 3  # ART's defaults are steps of 0.1 within 0.3
 
 
-def cw_attack(knows: Knowledge, task: Task) -> Attempts:
-    return _cw(knows.shadow(), task)
+@dataclass(frozen=True)
+class ArtPgd(GradientAttack):
+    """ART's untargeted PGD on a shadow model, as Zhu ran it."""
+
+    def __call__(
+        self, knowledge: Knowledge, threat: ThreatModel, images: Tensor, labels: Tensor
+    ) -> Candidates:
+        ball = constraint_for(threat, images.shape[1:])
+        eps = art_eps(ball)
+        settings = {"norm": ART_NORMS[threat.norm], "eps": eps, "max_iter": self.steps}
+        settings |= {"eps_step": eps / _STEPS_TO_THE_EDGE, "num_random_init": 1}
+        scores = _OnFloats(self.model(knowledge), _log_likelihoods)
+        return _run("ProjectedGradientDescent", settings, scores, ball, images, labels)
 
 
-def pgd_attack(knows: Knowledge, task: Task) -> Attempts:
-    return _pgd(knows.shadow(), task)
+@dataclass(frozen=True)
+class ArtCarliniWagner(GradientAttack):
+    """ART's untargeted Carlini and Wagner attack on a shadow model, as Zhu ran it."""
 
+    steps: Steps = parameter(10, "Steps for each value of the constant.")
+    binary_search_steps: Steps = parameter(10, "Values of the constant to try.")
 
-def shared_codes_cw(knows: KnowsWeights, task: Task) -> Attempts:
-    return _cw(knows.code_shadows(), task)
+    @classmethod
+    def defaults(cls, knows: str, quick: bool) -> Values:
+        return {}
 
-
-def shared_codes_pgd(knows: KnowsWeights, task: Task) -> Attempts:
-    return _pgd(knows.code_shadows(), task)
-
-
-def _cw(shadow: Ensemble, task: Task) -> Attempts:
-    settings = {"confidence": KAPPA if isinstance(shadow.rule, DistanceRule) else 0.0}
-    return _run("CarliniL2Method", settings, shadow, task, lambda *z: confidences(*z).mean(0))
-
-
-def _pgd(shadow: Ensemble, task: Task) -> Attempts:
-    eps, norm = art_eps(task.ball), ART_NORMS[task.ball.budget.norm]
-    settings = {"norm": norm, "eps": eps, "eps_step": eps / _STEPS_TO_THE_EDGE}
-    settings |= {"max_iter": steps_for(task), "num_random_init": 1}
-    return _run("ProjectedGradientDescent", settings, shadow, task, _log_likelihoods)
+    def __call__(
+        self, knowledge: Knowledge, threat: ThreatModel, images: Tensor, labels: Tensor
+    ) -> Candidates:
+        model, ball = self.model(knowledge), constraint_for(threat, images.shape[1:])
+        settings = {"confidence": model.rule.confidence, "max_iter": self.steps}
+        settings |= {"binary_search_steps": self.binary_search_steps}
+        scores = _OnFloats(model, lambda rule, logits: rule.confidences(logits).mean(0))
+        return _run("CarliniL2Method", settings, scores, ball, images, labels)
 
 
 def _log_likelihoods(rule: Rule, logits: Tensor) -> Tensor:
     """Minus the training loss that each class would have as the label."""
     labels = torch.arange(rule.classes, device=logits.device).repeat(logits.shape[1])
-    losses = cross_entropy(rule, logits.repeat_interleave(rule.classes, 1), labels)
-    return -losses.view(-1, rule.classes)
+    each = rule.log_likelihood(logits.repeat_interleave(rule.classes, 1), labels)
+    return each.view(-1, rule.classes)
 
 
 def _run(
-    name: str, settings: dict[str, Any], shadow: Ensemble, task: Task, scores: Scores
-) -> Attempts:
-    shape, classes = task.images.shape[1:], shadow.rule.classes
-    estimator = art_estimator(
-        _OnFloats(shadow, scores), nn.NLLLoss(), shape, classes, shadow.device
-    )
+    name: str,
+    settings: Mapping[str, float],
+    scores: "_OnFloats",
+    ball: Constraint,
+    images: Tensor,
+    labels: Tensor,
+) -> Candidates:
+    shadow, classes = scores.shadow, scores.shadow.rule.classes
+    estimator = art_estimator(scores, nn.NLLLoss(), images.shape[1:], classes, shadow.device)
     kind = getattr(import_art().attacks.evasion, name)
 
     def run(clean: Tensor, labels: Tensor) -> Tensor:
         attack = kind(estimator, batch_size=len(clean), verbose=False, **settings)
         wanted = torch.eye(classes)[labels.cpu()].numpy()
-        return from_art(attack.generate(to_art(clean), wanted), clean, task.ball)
+        return from_art(attack.generate(to_art(clean), wanted), clean, ball)
 
-    return batch_by_batch(shadow, task, run)
+    return batch_by_batch(shadow, images, labels, run)
 
 
 class _OnFloats(nn.Module):

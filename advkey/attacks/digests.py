@@ -1,20 +1,25 @@
-"""The space of raw digests that Zhu's white-box attacks work in, and the ways back to an image.
+"""Zhu's white-box attacks, which work on raw digests and then find a way back to an image.
 
 A pixel's block is its digests under every member, end to end. So one image answers to the whole
 ensemble: the nearest value is the one with the least squared distance summed over the members.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from advkey.attacks.each_target import at_each_wrong_class
-from advkey.attacks.knowledge import KnowsWeights
-from advkey.attacks.task import Attempts, Task
+from advkey.attacks.base import Candidates, GradientAttack, at_each_wrong_class
+from advkey.attacks.carlini_wagner import carlini_wagner, from_angles, hinged_lead, to_angles
+from advkey.attacks.constraints import Constraint, L2Ball, constraint_for
+from advkey.attacks.knowledge import Knowledge, KnowsWeights
+from advkey.attacks.objective import Objective
+from advkey.attacks.pgd import targeted_pgd
 from advkey.errors import AdvkeyError
-from advkey.search.aim import Aim
-from advkey.search.balls import Ball, L2Ball
+from advkey.threat import ThreatModel
+from advkey.transforms.injection import to_bytes
 
 _PIXELS_AT_ONCE = 2048  # bounds the pixels × 256 distances
 _LAST_RESORT = 1e9  # farther than any digest, yet nearer than a value out of reach
@@ -23,26 +28,29 @@ _LAST_RESORT = 1e9  # farther than any digest, yet nearer than a value out of re
 class Digests:
     """Encodings are N×C×(H·W)×block, in byte levels, so a search can treat them as images."""
 
-    def __init__(self, knows: KnowsWeights, task: Task) -> None:
-        self._task, self._members = task, knows.members()
+    def __init__(self, knowledge: Knowledge) -> None:
+        assert isinstance(knowledge, KnowsWeights)
+        self._members = knowledge.members()
         tables = [member.table for member in self._members if member.table is not None]
-        if len(tables) < len(self._members):
+        if not tables or len(tables) < len(self._members):
             raise AdvkeyError(
-                f"{task.name} perturbs the injection's digests, and this model has none. "
+                "This attack perturbs the injection's digests, and this model has none. "
                 "Use targeted-pgd or cw-l2."
             )
-        self._table, self._networks = torch.cat(tables, 1), knows.networks()
+        self._table, self._networks = torch.cat(tables, 1), knowledge.networks()
 
-    def attempts(self, run: Callable[[Aim, Tensor], Tensor]) -> Attempts:
-        """`run(aim, clean)` turns an aim at the encodings of `clean` into images."""
+    def candidates(
+        self, images: Tensor, labels: Tensor, run: Callable[[Objective, Tensor], Tensor]
+    ) -> Candidates:
+        """`run(objective, clean)` turns an objective on the encodings of `clean` into images."""
         rule = self._networks.rule
         digest_size = self._table.shape[1] // len(self._members)  # members run one at a time
-        size = max(1, self._networks.batch_size(self._task.images) // digest_size)
+        size = max(1, self._networks.batch_size(images) // digest_size)
 
         def run_batch(clean: Tensor, targets: Tensor) -> Tensor:
-            return run(Aim(self._logits, rule, self.encode(clean), targets), clean)
+            return run(Objective(self._logits, rule, self.encode(clean), targets), clean)
 
-        return at_each_wrong_class(self._task, rule.classes, size, run_batch)
+        return at_each_wrong_class(images, labels, rule.classes, size, run_batch)
 
     def encode(self, images: Tensor) -> Tensor:
         return self._table[images.flatten(2).long()]
@@ -51,7 +59,7 @@ class Digests:
         self,
         encodings: Tensor,
         clean: Tensor,
-        ball: Ball,
+        ball: Constraint,
         *,
         forced: bool = False,
         priority: Tensor | None = None,
@@ -98,6 +106,77 @@ class Digests:
         return torch.stack(
             [member.network(own.mT.reshape(-1, *member.input_shape)) for member, own in shares]
         )
+
+
+class EncodedPgd(GradientAttack):
+    """Zhu VI-D: PGD on the digests as if they were the input, then mapped back."""
+
+    forced: ClassVar = False
+
+    def __call__(
+        self, knowledge: Knowledge, threat: ThreatModel, images: Tensor, labels: Tensor
+    ) -> Candidates:
+        digests, ball = Digests(knowledge), constraint_for(threat, images.shape[1:])
+        return digests.candidates(images, labels, partial(self.images, digests, ball))
+
+    def images(
+        self, digests: Digests, ball: Constraint, objective: Objective, clean: Tensor
+    ) -> Tensor:
+        return digests.invert(self.search(objective, ball), clean, ball, forced=self.forced)
+
+    def search(self, objective: Objective, ball: Constraint) -> Tensor:
+        return targeted_pgd(objective, ball, self.steps)
+
+
+class EncodedCarliniWagner(EncodedPgd):
+    """Zhu VI-D: Carlini and Wagner's attack on the digests, then mapped back."""
+
+    def search(self, objective: Objective, ball: Constraint) -> Tensor:
+        return carlini_wagner(objective, ball, self.steps, tanh=True, zhu=True)
+
+
+class ForcedPgd(EncodedPgd):
+    """Zhu's Table X: as encoded-pgd, but a pixel whose digest moved must change."""
+
+    forced = True
+
+
+class ForcedCarliniWagner(EncodedCarliniWagner):
+    """Zhu's Table X: as encoded-cw, but a pixel whose digest moved must change."""
+
+    forced = True
+
+
+class Algorithm1Pgd(EncodedPgd):
+    """Zhu's Algorithm 1 (VII-C): go back to a real image after every step of PGD.
+
+    A step is the bare gradient, as printed there. It seldom reaches another value's digest, which
+    is why the attack is weak.
+    """
+
+    def images(
+        self, digests: Digests, ball: Constraint, objective: Objective, clean: Tensor
+    ) -> Tensor:
+        # Line 29 adds N(0, 1) on the 0–1 scale. Only the first mapping brings it within budget.
+        images = to_bytes(clean / 255 + torch.randn(clean.shape, device=clean.device))
+        for _ in range(self.steps):
+            previous, before = images, digests.encode(images)
+            after = self.step(objective, before)
+            images = digests.invert(after, clean, ball, priority=(after - before).norm(dim=3))
+            if torch.equal(images, previous):  # every later step would be this one again
+                break
+        return images
+
+    def step(self, objective: Objective, encodings: Tensor) -> Tensor:
+        return encodings + 255 * objective.gradient(objective.rule.log_likelihood, encodings)[0]
+
+
+class Algorithm1CarliniWagner(Algorithm1Pgd):
+    """Zhu's Algorithm 1 with Carlini and Wagner's step."""
+
+    def step(self, objective: Objective, encodings: Tensor) -> Tensor:
+        direction, _ = objective.gradient(partial(hinged_lead, objective.rule), encodings)
+        return from_angles(to_angles(encodings) + direction)
 
 
 def _unaffordable(

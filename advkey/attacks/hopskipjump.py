@@ -5,54 +5,56 @@ along that normal to a win from which the next round can get closer.
 """
 
 import math
-from functools import partial
+from dataclasses import dataclass
 from itertools import count
 
 import torch
 from torch import Tensor
 
-from advkey.attacks.boundary import Siege, besiege
-from advkey.attacks.knowledge import KnowsQueries
-from advkey.attacks.task import Attempts, Task
-from advkey.search.balls import Ball, l2_norm, per_image
+from advkey.attacks.base import Steps
+from advkey.attacks.constraints import l2_norm, per_image
+from advkey.attacks.decision_based import DecisionBased, DecisionSearch
+from advkey.parameters import parameter
 
 # The paper's probes are dense and far below a byte level, so they would round to nothing. Dense
 # probes of a whole level are no better: clipped at black and white, they all fall on one side of
 # the boundary. Ours move a few pixels by many levels, which also rises above a keyed table's noise.
 _FEWEST_MOVED = 4
 _PROBE_LENGTH = 0.3  # as a share of the L2 distance from the clean image
-_FIRST_PROBES = 50  # grows with the square root of the round
 _PROBE_BYTES = 2**22  # held at once
 _STEP_HALVINGS = 8
 _RESERVE = 30  # queries kept back from probing, for the step and the line search that follow
 _RETREAT = 1.05  # times the distance from the clean image
 
 
-def attack(knows: KnowsQueries, task: Task) -> Attempts:
-    return besiege(knows, task, partial(_search, task.ball))
+@dataclass(frozen=True)
+class HopSkipJump(DecisionBased):
+    """HopSkipJump, from a real image that is accepted as another class."""
+
+    probes: Steps = parameter(50, "Probes in the first round. They grow with its square root.")
+
+    def refine(self, search: DecisionSearch, rows: Tensor, starts: Tensor) -> None:
+        ball, far = search.ball, starts
+        for round_number in count(1):
+            points = search.bisect(rows, far)
+            going = search.remaining[rows] > _RESERVE
+            rows, points = rows[going], points[going]
+            if not len(rows):
+                return
+            pace = math.sqrt(round_number)
+            normals = _estimate_normals(search, rows, points, int(self.probes * pace))
+            distance = ball.distance(points, search.clean[rows]).float() * ball.unit
+            far = _step(search, rows, points, ball.steepest(normals) * per_image(distance / pace))
 
 
-def _search(ball: Ball, siege: Siege, rows: Tensor, far: Tensor) -> None:
-    for round_number in count(1):
-        points = siege.bisect(rows, far)
-        going = siege.remaining[rows] > _RESERVE
-        rows, points = rows[going], points[going]
-        if not len(rows):
-            return
-        pace = math.sqrt(round_number)
-        normals = _estimate_normals(siege, rows, points, int(_FIRST_PROBES * pace))
-        distance = ball.distance(points, siege.clean[rows]).float() * ball.unit
-        far = _step(siege, rows, points, ball.steepest(normals) * per_image(distance / pace))
-
-
-def _estimate_normals(siege: Siege, rows: Tensor, points: Tensor, probes: int) -> Tensor:
+def _estimate_normals(search: DecisionSearch, rows: Tensor, points: Tensor, probes: int) -> Tensor:
     """The covariance of each pixel's change with a probe's winning, up to scale."""
-    centres = siege.to_bytes(points).flatten(1)
+    centres = search.to_bytes(points).flatten(1)
     size = centres.shape[1]
     moved = max(_FEWEST_MOVED, round(math.sqrt(size) / 4))
-    length = _PROBE_LENGTH * l2_norm(points - siege.clean[rows]).view(-1, 1)
+    length = _PROBE_LENGTH * l2_norm(points - search.clean[rows]).view(-1, 1)
     levels = (length / math.sqrt(moved)).ceil()
-    allowed = (siege.remaining[rows] - _RESERVE).clamp(max=probes)
+    allowed = (search.remaining[rows] - _RESERVE).clamp(max=probes)
 
     # These sum whole numbers, so a GPU's order of addition does not change them.
     won_sum, asked_sum = points.new_zeros(2, len(rows), size)
@@ -65,7 +67,7 @@ def _estimate_normals(siege: Siege, rows: Tensor, points: Tensor, probes: int) -
         after = (before + signs * levels[probed]).clamp(0, 255)
         # A place drawn twice takes the larger value, where a plain scatter would take either.
         images.scatter_reduce_(1, places, after.to(torch.uint8), "amax", include_self=False)
-        won = siege.ask(rows[probed], images.view(-1, *points.shape[1:])).float()
+        won = search.ask(rows[probed], images.view(-1, *points.shape[1:])).float()
         changes, places = images.gather(1, places).float() - before, places + size * probed[:, None]
         won_sum.view(-1).index_add_(0, places.flatten(), (changes * won[:, None]).flatten())
         asked_sum.view(-1).index_add_(0, places.flatten(), changes.flatten())
@@ -74,13 +76,13 @@ def _estimate_normals(siege: Siege, rows: Tensor, points: Tensor, probes: int) -
     return torch.addcmul(won_sum, win_rate[:, None], asked_sum, value=-1).view(points.shape)
 
 
-def _step(siege: Siege, rows: Tensor, points: Tensor, steps: Tensor) -> Tensor:
+def _step(search: DecisionSearch, rows: Tensor, points: Tensor, steps: Tensor) -> Tensor:
     """Halve each step until it wins. If none does, the point was a lone win: back away from it."""
-    far = siege.clean[rows].float().lerp(points, _RETREAT).clamp(0, 255)
+    far = search.clean[rows].float().lerp(points, _RETREAT).clamp(0, 255)
     pending = torch.arange(len(rows), device=rows.device)
     for halvings in range(_STEP_HALVINGS):
         moved = (points[pending] + steps[pending] / 2**halvings).clamp(0, 255)
-        won = siege.attempt(rows[pending], siege.to_bytes(moved))
+        won = search.attempt(rows[pending], search.to_bytes(moved))
         far[pending[won]] = moved[won]
         pending = pending[~won]
         if not len(pending):

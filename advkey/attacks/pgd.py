@@ -1,36 +1,52 @@
-"""Untargeted PGD (Madry et al., 2018), climbing towards an accepted wrong answer."""
+"""PGD (Madry et al., 2018) as Zhu runs it (eq. 3): a random start, and even steps."""
 
-import torch
+from dataclasses import replace
+from functools import partial
+
 from torch import Tensor
 
-from advkey.attacks.each_target import steps_for
+from advkey.attacks.base import Candidates, EachTarget, GradientAttack, batch_by_batch
+from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.knowledge import Knowledge, KnowsKey
-from advkey.attacks.task import Attempts, Task
-from advkey.defenses.rules import Rule
-from advkey.search.aim import Aim
-from advkey.search.goal import is_safely_wrong
-from advkey.search.pgd import pgd
+from advkey.attacks.objective import Objective, StepRule, ascend, untargeted
+from advkey.threat import ThreatModel
 
-_RIVALS = 9  # wrong classes scored for each image, which bounds the work when there are many
+_PATH_LENGTH = 2.5  # all the steps together, in radii: enough to cross the ball from any start
 
 
-def attack(knows: Knowledge, task: Task) -> Attempts:
-    proxy = knows.proxy()
-    size, steps = proxy.batch_size(task.images), steps_for(task)
-    # A win on any other model is no promise, so those searches press on.
-    is_done = is_safely_wrong if isinstance(knows, KnowsKey) else None
+class Pgd(GradientAttack):
+    """Untargeted PGD towards an accepted wrong answer."""
 
-    def run(clean: Tensor, labels: Tensor) -> Tensor:
-        aim = Aim(proxy.relaxed_logits, proxy.rule, clean, labels)
-        return pgd(aim, task.ball, steps, lambda *given: -wrong_progress(*given), is_done)
+    def __call__(
+        self, knowledge: Knowledge, threat: ThreatModel, images: Tensor, labels: Tensor
+    ) -> Candidates:
+        model, ball = self.model(knowledge), constraint_for(threat, images.shape[1:])
+        is_exact = isinstance(knowledge, KnowsKey)  # a win on any other model is no promise
 
-    batches = zip(task.images.split(size), task.labels.split(size), strict=True)
-    return Attempts.one_each(torch.cat([run(*batch) for batch in batches]))
+        def run(clean: Tensor, labels: Tensor) -> Tensor:
+            stop, score = labels if is_exact else None, partial(untargeted, model.rule)
+            objective = Objective(model.relaxed_logits, model.rule, clean, labels, stop, score)
+            return ascend(objective, _EvenSteps(ball, clean, self.steps), is_exact).images
+
+        return batch_by_batch(model, images, labels, run)
 
 
-def wrong_progress(rule: Rule, logits: Tensor, labels: Tensor) -> Tensor:
-    """How near each image is to being accepted as its most promising wrong class."""
-    fits = rule.class_scores(logits.detach()).scatter(1, labels[:, None], -torch.inf)
-    rivals = fits.topk(min(_RIVALS, rule.classes - 1)).indices
-    progress = rule.progress(logits.repeat_interleave(rivals.shape[1], 1), rivals.flatten())
-    return progress.view(rivals.shape).amax(1)
+class TargetedPgd(EachTarget):
+    """PGD towards each wrong class, on the loss that the model was trained with."""
+
+    def search(self, objective: Objective, ball: Constraint) -> Tensor:
+        return targeted_pgd(objective, ball, self.steps)
+
+
+def targeted_pgd(objective: Objective, ball: Constraint, steps: int) -> Tensor:
+    objective = replace(objective, score=objective.rule.log_likelihood)
+    return ascend(objective, _EvenSteps(ball, objective.clean, steps), on_bytes=False).images
+
+
+class _EvenSteps(StepRule):
+    def __init__(self, ball: Constraint, clean: Tensor, steps: int) -> None:
+        super().__init__(ball, clean, ball.random_point(clean), steps)
+
+    def move(self, step: int, gradient: Tensor, scores: Tensor) -> None:
+        size = _PATH_LENGTH * self.ball.stride / self.steps
+        self.point = self.ball.project(self.point + size * self.ball.steepest(gradient), self.clean)

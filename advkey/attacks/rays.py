@@ -6,13 +6,13 @@ begin at a real image: each pixel follows the radius only as far as that image's
 move sends its block all the way. No radius beyond the best so far is ever tried.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from advkey.attacks.boundary import Siege, besiege
-from advkey.attacks.knowledge import KnowsQueries
-from advkey.attacks.task import Attempts, Task
-from advkey.search.balls import per_image
+from advkey.attacks.constraints import per_image
+from advkey.attacks.decision_based import DecisionBased, DecisionSearch
 
 _LEAST_GAIN = 1 / 32  # in byte levels
 _GALLOP = 4  # a cut in radius grows by this factor after a win, and shrinks by it after a loss
@@ -20,20 +20,24 @@ _LEAP_CHANCE = 1 / 32  # behind a table, a far smaller radius may win where the 
 _SHIFT = 0.382  # of the image, each sweep: the golden section, so that blocks seldom recur
 
 
-def attack(knows: KnowsQueries, task: Task) -> Attempts:
-    return besiege(knows, task, _search)
+@dataclass(frozen=True)
+class RayS(DecisionBased):
+    """RayS, from a real image that is accepted as another class."""
+
+    def refine(self, search: DecisionSearch, rows: Tensor, starts: Tensor) -> None:
+        _search(search, rows, starts)
 
 
-def _search(siege: Siege, rows: Tensor, starts: Tensor) -> None:
+def _search(search: DecisionSearch, rows: Tensor, starts: Tensor) -> None:
     """Each image is at its own move or line search, so that every query joins a full batch."""
-    clean = siege.clean[rows].float()
-    radius = (siege.closest[rows] - clean).flatten(1).abs().amax(1)
+    clean = search.clean[rows].float()
+    radius = (search.closest[rows] - clean).flatten(1).abs().amax(1)
     # An unchanged pixel leans towards its nearer limit, so that reversing it has room to act.
     rays = starts - clean + (clean - 127.5).sign() * 1e-3
     move = torch.zeros_like(rows)
     stride = torch.zeros_like(radius)  # the next cut in radius, or 0 when it is time for a move
 
-    while (going := siege.remaining[rows] > 0).any():
+    while (going := search.remaining[rows] > 0).any():
         if not going.all():
             state = (rows, clean, radius, rays, move, stride)
             rows, clean, radius, rays, move, stride = (part[going] for part in state)
@@ -45,7 +49,7 @@ def _search(siege: Siege, rows: Tensor, starts: Tensor) -> None:
         stride = stride.clamp(min=_LEAST_GAIN)
         nearer = (radius - stride).clamp(min=0)
         points = clean + tried.clamp(-per_image(nearer), per_image(nearer))
-        won = siege.attempt(rows, siege.to_bytes(points))
+        won = search.attempt(rows, search.to_bytes(points))
         rays[won], radius = tried[won], nearer.where(won, radius)
         stride = torch.where(won, stride * _GALLOP, stride / _GALLOP)
         stride *= stride > _LEAST_GAIN

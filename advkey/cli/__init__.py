@@ -1,17 +1,18 @@
-"""The command line: a file a command, each of which parses, calls a stage, and prints."""
+"""The command line: each command parses, calls a stage, and prints."""
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from advkey.cli import attack, encode, evaluate, inspect, keygen, predict, report, run, train
+from advkey.cli import inspect, parameters, predict, report, run
+from advkey.cli.stages import STAGE_COMMANDS
 from advkey.console import note
-from advkey.errors import AdvkeyError, refuse_pasted_key
-from advkey.redaction import redact
+from advkey.errors import AdvkeyError, redact, refuse_pasted_key
 from advkey.version import VERSION
 
 _OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
@@ -33,17 +34,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    keygen.keygen,
-    encode.encode_dataset,
-    train.train,
-    attack.attack,
-    evaluate.evaluate,
+_COMMANDS: list[Callable[..., None]] = [
+    *STAGE_COMMANDS,
     report.report,
     predict.predict,
     inspect.inspect,
+    parameters.parameters,
     run.run,
-):
+]
+for command in _COMMANDS:
     app.command(cls=_Command)(command)
 
 

@@ -7,20 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
-from advkey.cli import options
-from advkey.cli.options import flag, option
+from advkey.cli.options import option, taking
 from advkey.cli.output import print_path, write_document
 from advkey.errors import AdvkeyError
-from advkey.search.budget import spell_eps
+from advkey.manifests.results import AttackFile
+from advkey.stages.options import Context, signature_of
 from advkey.stages.verify import verified
-from advkey.store.artifact import Artifact
+from advkey.threat import spell_eps
 
 _BUDGETS = ("adversarial_eps", "guard.eps")
 
 
+@taking(*signature_of(Context, "key", "device", "data", "trust_code"))
 def inspect(
     file: Annotated[Path, typer.Argument(help="Any artifact.")],
-    as_json: Annotated[bool, flag("--json", "Print the whole manifest.")] = False,
+    as_json: Annotated[bool, option("Print the whole manifest.", "--json")] = False,
     export: Annotated[
         Path | None, option("Write an attack's images as PNG files into this new folder.")
     ] = None,
@@ -28,11 +29,8 @@ def inspect(
     output: Annotated[
         Path | None, option("The figure's file: .png, .svg or .pdf.", "-o", "--output")
     ] = None,
-    force: Annotated[bool, flag("--force", "Let --output replace an earlier figure.")] = False,
-    key: options.Key = None,
-    device: options.Device = None,
-    data: options.Dataset = None,
-    trust_code: options.TrustCode = False,
+    force: Annotated[bool, option("Let --output replace a file.", "--force")] = False,
+    **given: Any,
 ) -> None:
     """Check that an artifact is whole, and show what made it. Never shows a secret.
 
@@ -48,22 +46,18 @@ def inspect(
             raise AdvkeyError(
                 "--figure does not go with --json or --export. Ask for one at a time."
             )
-        from advkey.reporting.drawing import is_figure
         from advkey.stages.figure import figure as draw
 
-        format = output.suffix[1:].lower()
-        drawn = draw(file, figure, format, key=key, device=device, data=data, trust_code=trust_code)
-        write_document(
-            output, drawn, "figure of advkey's", is_figure, force, secret=figure != "table"
-        )
+        drawn = draw(file, figure, output.suffix[1:].lower(), Context(**given))
+        write_document(output, drawn, force, secret=figure != "table")
         return
     if export is not None:
-        from advkey.attacks.exchange import export_pictures
+        from advkey.audit.exchange import export_pictures
 
-        export_pictures(Artifact.open(file, "attack"), export)
+        export_pictures(AttackFile.open(file), export)
         print_path(export)
         return
-    manifest = verified(file, data).manifest
+    manifest = verified(file, given["data"]).manifest
     if as_json:
         print(manifest.to_json(indent=2))
         return

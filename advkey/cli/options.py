@@ -1,51 +1,49 @@
-"""Options that several commands share."""
+"""A command's options, from the declarations in `advkey.stages`."""
 
+import inspect
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
 
+from advkey.stages.options import flag_of
 
-def option(help: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar)
-
-
-def flag(name: str, help: str) -> Any:
-    """An option with no value and no `--no-` form."""
-    return typer.Option(name, help=help)
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 
-ModelPath = Annotated[Path, typer.Argument(help="The path that `train` printed.")]
-Key = Annotated[
-    Path | None,
-    option("Key file. Default: ADVKEY_KEY, ADVKEY_KEY_HEX, then the one that keygen made."),
-]
-Output = Annotated[
-    Path | None, option("Write here, not in the artifacts folder.", "-o", "--output")
-]
-Artifacts = Annotated[
-    Path | None,
-    option("Folder of results and the cache. Default: ADVKEY_ARTIFACTS or ./artifacts."),
-]
-Force = Annotated[bool, flag("--force", "Ignore the cache, and let --output replace a result.")]
-Device = Annotated[str | None, option("cpu, cuda or cuda:N. Default: CUDA if there is one.")]
-Devices = Annotated[
-    str | None,
-    option("cpu, cuda or cuda:N, or a list that shares the jobs. Default: CUDA if there is one."),
-]
-Slurm = Annotated[bool, flag("--slurm", "Run members and shards as Slurm job arrays.")]
-Partition = Annotated[str | None, option("With --slurm: the partition.")]
-Minutes = Annotated[int | None, option("With --slurm: minutes for each job. Default: 240.")]
-Gpus = Annotated[int, option("With --slurm: GPUs for each job.")]
-Dataset = Annotated[Path | None, option("The dataset file, if it has moved.")]
-TrustCode = Annotated[bool, flag("--trust-code", "Import the module:name that an artifact names.")]
-Members = Annotated[int | None, option("Use only the first k members.")]
-Seed = Annotated[int, option("Fixes every random choice that is not a secret.")]
-Norm = Annotated[str | None, option("linf (the default), l2 or l0.")]
-Eps = Annotated[
-    str | None,
-    option(
-        "Budget on the 0–1 scale (0.3, 8/255), or pixels for l0. Default: the one that the model "
-        "was trained for, or else its data set's."
-    ),
-]
+def option(help: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar)
+
+
+def taking(*declared: inspect.Parameter) -> Callable[[_Command], _Command]:
+    """Give a command these parameters as well as its own. They arrive in its `**` parameter."""
+
+    def decorate(command: _Command) -> _Command:
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        parameters = [
+            each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *map(_for_typer, declared))
+        ]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    hint, declared = get_args(parameter.annotation)
+    kinds = [get_origin(kind) or kind for kind in get_args(hint) or [hint]]
+    kind: Any = next(
+        (wanted for wanted in (Sequence, os.PathLike, str) if wanted in kinds), kinds[0]
+    )
+    # A path stays as it was typed, since `./mnist` is not `mnist`.
+    kind = {Sequence: list[str], os.PathLike: str if declared.is_argument else Path}.get(kind, kind)
+    if parameter.kind == parameter.VAR_POSITIONAL:
+        parameter, kind = parameter.replace(kind=parameter.KEYWORD_ONLY, default=None), list[str]
+    flags = declared.flags or (flag_of(parameter.name),)
+    info = option(declared.help, *flags, metavar="<str>" if kind == list[str] else None)
+    if declared.is_argument:
+        info = typer.Argument(help=declared.help)
+    return parameter.replace(annotation=Annotated[kind | None, info])

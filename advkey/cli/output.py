@@ -1,9 +1,9 @@
 """What commands put on stdout, and the reports and figures that they write."""
 
 import os
+import re
 import stat
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from advkey.errors import AdvkeyError
 from advkey.store.atomic import atomic_file
 
 _READ = 64 << 20  # more than any report or figure, and less than a dataset
+_ARTIFACT = re.compile(rb"PAR1|.{4}\0{4}\{", re.DOTALL)  # parquet or safetensors, even if damaged
 
 
 def print_path(path: Path) -> None:
@@ -36,18 +37,13 @@ def print_document(text: str, format: str, secret: bool = False) -> None:
         _print_bytes(text.encode(errors="surrogateescape"))
 
 
-def write_document(
-    path: Path,
-    content: bytes,
-    kind: str,
-    is_of_kind: Callable[[bytes], bool],
-    force: bool,
-    secret: bool,
-) -> None:
-    """Print `path` once it holds `content`. `force` replaces only a file of the same kind."""
+def write_document(path: Path, content: bytes, force: bool, secret: bool) -> None:
+    """Print `path` once it holds `content`. Even `force` never replaces an artifact or a key."""
     if path.exists() and (old := _start_of(path)) != content:
-        if old is None or not is_of_kind(old):
-            raise AdvkeyError(f"{path} is not a {kind}, so it is never replaced.")
+        if old is None or _ARTIFACT.match(old):
+            raise AdvkeyError(
+                f"{path} is an artifact, a key or no plain file, so it is never replaced."
+            )
         if not force:
             raise AdvkeyError(f"{path} exists. Add --force to replace it.")
     with atomic_file(path, secret=secret) as file:

@@ -1,23 +1,23 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import advkey
-from advkey.cli import options
+from advkey.cli.options import option, taking
 from advkey.cli.output import print_document
 from advkey.errors import require_known
+from advkey.stages.options import Context, signature_of
 
 
+@taking(*signature_of(Context, "key", "device", "trust_code"))
 def predict(
-    model: options.ModelPath,
+    model: Annotated[Path, typer.Argument(help="The path that `train` or `import-model` printed.")],
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
-    format: Annotated[str, options.option("table, csv or json.")] = "table",
-    members: options.Members = None,
-    key: options.Key = None,
-    device: options.Device = None,
-    trust_code: options.TrustCode = False,
+    format: Annotated[str, option("table, csv or json.")] = "table",
+    members: Annotated[int | None, option("Use only the first k members.")] = None,
+    **context: Any,
 ) -> None:
     """Print each image's class, or `rejected`.
 
@@ -30,7 +30,7 @@ def predict(
 
     require_known("format", format, ["table", "csv", "json"])
     files = find_images(images)
-    loaded = advkey.load(model, key, device=device, members=members, trust_code=trust_code)
+    loaded = advkey.load(model, members=members, **context)
     answers = list(zip(map(str, files), loaded.classify(files), strict=True))
     if format == "json":
         records = [{"file": f, "class": name, "rejected": name is None} for f, name in answers]

@@ -1,37 +1,32 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from advkey.cli import options
-from advkey.cli.options import flag, option
+from advkey.cli.options import option, taking
 from advkey.cli.output import print_document
 from advkey.cli.report import terminal
+from advkey.stages.options import SPREAD, Context, signature_of
 
 
+@taking(*signature_of(Context, "key", *SPREAD, "trust_code", "artifacts", "force"))
 def run(
     recipe: Annotated[str, typer.Argument(help="A recipe's name, or a TOML file.")] = "quick-start",
-    list_them: Annotated[bool, flag("--list", "Name the built-in recipes.")] = False,
+    list_them: Annotated[bool, option("Name the built-in recipes.", "--list")] = False,
     scale: Annotated[
         str, option("small (minutes), medium (hours on two cores) or paper.")
     ] = "small",
     dataset: Annotated[list[str] | None, option("Only this data set. May be repeated.")] = None,
-    dry_run: Annotated[bool, flag("--dry-run", "Show what is cached, and write nothing.")] = False,
-    smoke: Annotated[bool, flag("--smoke", "Check a few steps only. Gives no result.")] = False,
+    dry_run: Annotated[
+        bool, option("Show what is cached, and write nothing.", "--dry-run")
+    ] = False,
+    smoke: Annotated[bool, option("Check a few steps only. Gives no result.", "--smoke")] = False,
     format: Annotated[str, option("table, markdown, csv, json, latex or html.")] = "table",
     keep: Annotated[
         Path | None, option("Put small copies of the evaluations here, for `report --recipe`.")
     ] = None,
-    key: options.Key = None,
-    device: options.Devices = None,
-    slurm: options.Slurm = False,
-    partition: options.Partition = None,
-    time: options.Minutes = None,
-    gpus: options.Gpus = 0,
     data: Annotated[Path | None, option("Where data sets by name are kept.")] = None,
-    trust_code: options.TrustCode = False,
-    artifacts: options.Artifacts = None,
-    force: options.Force = False,
+    **context: Any,
 ) -> None:
     """Run every stage of a recipe, and print its table. Creates a key if there is none.
 
@@ -53,16 +48,7 @@ def run(
         dry_run=dry_run,
         keep=keep,
         format=format,
-        key=key,
-        device=device,
-        slurm=slurm,
-        partition=partition,
-        time=time,
-        gpus=gpus,
         data=data,
-        trust_code=trust_code,
-        artifacts=artifacts,
-        force=force,
-        **terminal(),
+        context=Context(**context, **terminal()),
     )
     print_document(table, "table" if dry_run else format)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from advkey.shape import Shape
+from advkey.shape import Crop, Shape
 
 if TYPE_CHECKING:
     from advkey.data.images import Pixels
@@ -16,7 +16,9 @@ class Images(Protocol):
     def native_shapes(self) -> Iterator[Shape]:
         """The shapes that occur, lazily: the importer stops asking once it knows enough."""
 
-    def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
+    def chunks(
+        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
+    ) -> Iterator[Pixels]:
         """The images at these ascending rows, prepared to `shape`, a bounded number at a time."""
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from advkey.data.images import Pixels, prepare, to_picture
 from advkey.data.limits import images_per_chunk
-from advkey.shape import Shape
+from advkey.shape import Crop, Shape
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class ImageArray:
         channels, height, width = self.shape
         yield 1 if channels < 3 else 3, height, width
 
-    def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
+    def chunks(
+        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
+    ) -> Iterator[Pixels]:
         wanted = np.asarray(rows)
         step = images_per_chunk(prod(shape))
         start = 0
@@ -34,7 +36,7 @@ class ImageArray:
             chosen = block[wanted[first:last] - start]
             start += len(block)
             for offset in range(0, len(chosen), step):
-                yield _prepared(chosen[offset : offset + step], shape)
+                yield _prepared(chosen[offset : offset + step], shape, crop)
 
 
 def spool_images(chunks: Iterable[Pixels], shape: Shape, file: IO[bytes]) -> ImageArray:
@@ -69,7 +71,7 @@ def read_rows(
         raise EOFError("it is longer than its header says")
 
 
-def _prepared(images: Pixels, shape: Shape) -> Pixels:
-    if images.shape[1:] == shape:
+def _prepared(images: Pixels, shape: Shape, crop: Crop | None) -> Pixels:
+    if images.shape[1:] == shape and not crop:
         return np.ascontiguousarray(images)
-    return np.stack([prepare(to_picture(image), shape) for image in images])
+    return np.stack([prepare(to_picture(image), shape, crop) for image in images])

@@ -20,7 +20,7 @@ from advkey.data.images import Pixels, prepare
 from advkey.data.limits import CHUNK_BYTES, check_count, images_per_chunk
 from advkey.data.pictures import native_shape
 from advkey.errors import AdvkeyError
-from advkey.shape import Shape
+from advkey.shape import Crop, Shape
 
 _Result = TypeVar("_Result")
 _IMAGE_COLUMNS = ("image", *IMAGE_COLUMNS)
@@ -92,9 +92,11 @@ class ImageColumn:
     def native_shapes(self) -> Iterator[Shape]:
         return (_decoded(native_shape, *image) for image in self._images())
 
-    def chunks(self, rows: Sequence[int], shape: Shape) -> Iterator[Pixels]:
+    def chunks(
+        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
+    ) -> Iterator[Pixels]:
         wanted = set(rows)
-        to_shape = partial(prepare, shape=shape)
+        to_shape = partial(prepare, shape=shape, crop=crop)
         chosen = (image for row, image in enumerate(self._images()) if row in wanted)
         prepared = (_decoded(to_shape, *image) for image in islice(chosen, len(rows)))
         while chunk := list(islice(prepared, images_per_chunk(prod(shape)))):

@@ -10,14 +10,14 @@ from PIL import Image
 from advkey.data.files import images_among, note_skipped, reading, require_regular, walk
 from advkey.data.pictures import ImageLike, raster
 from advkey.errors import AdvkeyError
-from advkey.shape import Shape
+from advkey.shape import Crop, Shape
 
 Pixels = NDArray[np.uint8]
 
 
-def prepare(image: ImageLike, shape: Shape) -> Pixels:
-    """One image as C×H×W. The result depends on nothing but the image and `shape`."""
-    pixels: Pixels = from_rasters(raster(image, shape), shape)[0]
+def prepare(image: ImageLike, shape: Shape, crop: Crop | None = None) -> Pixels:
+    """One image as C×H×W. The result depends on nothing but the arguments."""
+    pixels: Pixels = from_rasters(raster(image, shape, crop), shape)[0]
     return pixels
 
 

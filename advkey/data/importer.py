@@ -15,14 +15,14 @@ from advkey.data.copies import Copies, Signatures
 from advkey.data.holdout import hold_out
 from advkey.data.image_arrays import spool_images
 from advkey.data.images import Pixels
-from advkey.data.limits import check_count, check_size
+from advkey.data.limits import MAX_CLASSES, check_count, check_size
+from advkey.data.model_input import ModelInput
 from advkey.data.profiles import PROFILES, nearest_profile
 from advkey.data.recognition import class_names, identify, recognise
 from advkey.data.shapes import choose_shape, typical_pixels
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
-from advkey.shape import Shape
-from advkey.store.records import MAX_CLASSES
+from advkey.shape import Crop, Shape
 
 # For a missing split: the share of the training images that it takes, and the most that it takes.
 _HOLD_OUTS = {"test": (0.2, 10_000), "val": (0.1, 5_000)}
@@ -36,10 +36,11 @@ class Split:
     _images: Images
     _rows: Sequence[int]
     _shape: Shape
+    _crop: Crop | None
 
     def chunks(self) -> Iterator[Pixels]:
         """The images in the order of `labels`, a few megabytes at a time."""
-        return self._images.chunks(self._rows, self._shape)
+        return self._images.chunks(self._rows, self._shape, self._crop)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def read(
     size: tuple[int, int] | None,
     group_column: str | None = None,
     spool: IO[bytes] | None = None,
+    model: ModelInput | None = None,
 ) -> Imported:
     """Read a source's labels, and split its images.
 
@@ -66,32 +68,40 @@ def read(
         group_column: The column of a table whose equal cells must stay in one split.
         spool: An empty file to hold the prepared pixels, so that each image is decoded once.
             By default it is a temporary file. A published set needs none.
+        model: What a model that was trained elsewhere needs, if the images are for one.
     """
     if size:
         check_size(size)
     contents = source.format.read(source.path)
-    parts = _given_parts(source, contents)
+    parts = _given_parts(source, contents, needs_train=model is None)
     if group_column is not None:
         parts = {name: _grouped(source, part, group_column) for name, part in parts.items()}
-    classes = _classes(source, parts, contents)
+    labels = _classes(source, parts, contents, fewest=1 if model and model.classes else 2)
     published = contents.known_set or recognise(parts)
     profile = identify(source, published)
     if size is None and profile:
         size = PROFILES[profile].size
-    shape = choose_shape((part.images for part in parts.values()), size)
-    budgets = None if profile else nearest_profile(shape[0], typical_pixels(parts["train"].images))
+    shape, crop = choose_shape((part.images for part in parts.values()), size), None
+    classes, numbers = class_names(profile, labels), list(range(len(labels)))
+    if model:
+        shape, crop = (model.channels or shape[0], *shape[1:]), model.crop
+        classes, numbers = model.outputs_for(classes)
+    first = next(iter(parts.values())).images
+    budgets = None if profile else nearest_profile(shape[0], typical_pixels(first))
     seen = None
-    if published and group_column is None:
+    if "train" not in parts:
+        rows: _Rows = {name: (name, range(len(part.labels))) for name, part in parts.items()}
+    elif published and group_column is None:
         rows = _all_splits(source, parts, parts["train"].groups)
     else:
         spool = spool or TemporaryFile()  # noqa: SIM115 (the splits read it later)
-        parts, rows, seen = _splits_without_copies(source, parts, shape, spool)
-    index = {name: number for number, name in enumerate(classes)}
-    splits = {}
+        parts, rows, seen = _splits_without_copies(source, parts, shape, crop, spool)
+        crop = None  # the spooled images have had it
+    index, splits = dict(zip(labels, numbers, strict=True)), {}
     for name, (given, chosen) in rows.items():
-        labels = np.array([index[parts[given].labels[row]] for row in chosen], np.int64)
-        splits[name] = Split(labels, parts[given].images, chosen, shape)
-    return Imported(class_names(profile, classes), shape, profile, budgets, splits, seen)
+        own = np.array([index[parts[given].labels[row]] for row in chosen], np.int64)
+        splits[name] = Split(own, parts[given].images, chosen, shape, crop)
+    return Imported(classes, shape, profile, budgets, splits, seen)
 
 
 def _grouped(source: Source, part: Part, column: str) -> Part:
@@ -103,13 +113,13 @@ def _grouped(source: Source, part: Part, column: str) -> Part:
 
 
 def _splits_without_copies(
-    source: Source, parts: dict[str, Part], shape: Shape, spool: IO[bytes]
+    source: Source, parts: dict[str, Part], shape: Shape, crop: Crop | None, spool: IO[bytes]
 ) -> tuple[dict[str, Part], _Rows, int]:
     """The parts as spooled, the splits' rows, and how many test images were seen anyway."""
     signatures, spooled, starts = Signatures(), {}, {}
     for name, part in parts.items():
         starts[name], count = len(signatures.digests), len(part.labels)
-        chunks = signatures.taken_from(part.images.chunks(range(count), shape))
+        chunks = signatures.taken_from(part.images.chunks(range(count), shape, crop))
         spooled[name] = replace(part, images=spool_images(chunks, shape, spool))
     labels = [label for part in parts.values() for label in part.labels]
     named: list[str | None] = []
@@ -135,10 +145,13 @@ def _splits_without_copies(
     return spooled, splits, seen["test"]
 
 
-def _given_parts(source: Source, contents: Contents) -> dict[str, Part]:
+def _given_parts(source: Source, contents: Contents, needs_train: bool) -> dict[str, Part]:
     parts = dict(contents.parts)
-    if "train" not in parts:
+    if needs_train and "train" not in parts:
         raise AdvkeyError(f"{source.path} has no training images. Add a split named train.")
+    if not needs_train and list(parts) == ["train"]:
+        note(f"{source.name} has one split, so all of its images are test images.")
+        parts["test"] = parts.pop("train")
     if "val" in parts and "test" not in parts:
         note(f"{source.name} has no test split, so its val split serves as test.")
         parts["test"] = parts.pop("val")
@@ -147,13 +160,12 @@ def _given_parts(source: Source, contents: Contents) -> dict[str, Part]:
     return {name: parts[name] for name in ("train", "val", "test") if name in parts}
 
 
-def _classes(source: Source, parts: dict[str, Part], contents: Contents) -> list[str]:
-    trained, order = set(parts["train"].labels), contents.class_order
-    if contents.known_set:  # its labels cannot be misspelt, so an excerpt may lack some in train
-        named = {label for part in parts.values() for label in part.labels}
-    else:
+def _classes(source: Source, parts: dict[str, Part], contents: Contents, fewest: int) -> list[str]:
+    named, order = {label for part in parts.values() for label in part.labels}, contents.class_order
+    trained = set(parts["train"].labels) if "train" in parts else named
+    if not contents.known_set:  # whose labels cannot be misspelt, so train may lack some
         named = trained
-    if not 2 <= len(trained) <= MAX_CLASSES:
+    if not fewest <= len(trained) <= MAX_CLASSES:
         raise AdvkeyError(
             f"{source.path} has {len(trained):,} class(es) to train on, but needs 2 to "
             f"{MAX_CLASSES:,}. Check that its folders or labels name the classes."

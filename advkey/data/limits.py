@@ -1,8 +1,11 @@
 """The most that an import accepts. Each is checked before memory is spent on it."""
 
 from advkey.errors import AdvkeyError
-from advkey.store.records import MAX_IMAGES, MAX_SIDE
 
+MAX_SIDE = 1024
+MAX_CLASSES = 1000
+MAX_OUTPUTS = 1024  # of a network: bits in a label, or an imported model's classes
+MAX_IMAGES = 10_000_000
 MAX_SOURCE_PIXELS = 80_000_000
 MAX_UNSTREAMED_BYTES = 1 << 30
 CHUNK_BYTES = 8 << 20

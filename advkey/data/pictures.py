@@ -3,14 +3,14 @@
 import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from advkey.data.files import reading
 from advkey.data.limits import check_source_size
-from advkey.shape import Shape
+from advkey.shape import Crop, Shape
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image
 
@@ -21,8 +21,11 @@ _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _LOADING = threading.Lock()
 
 
-def raster(image: ImageLike, shape: Shape) -> bytes:
-    """H×W×C bytes: the image turned upright, flattened onto white and stretched to `shape`."""
+def raster(image: ImageLike, shape: Shape, crop: Crop | None = None) -> bytes:
+    """H×W×C bytes: the image turned upright, flattened onto white, and brought to `shape`.
+
+    Without a `crop`, it is stretched.
+    """
     channels, height, width = shape
     mode = "L" if channels == 1 else "RGB"
     with _opened(image) as picture:
@@ -33,9 +36,15 @@ def raster(image: ImageLike, shape: Shape) -> bytes:
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
         if picture.mode != mode:
             picture = picture.convert(mode)
-        if picture.size != (width, height):
+        if crop:
+            picture = _cropped(picture, crop, width, height)
+        elif picture.size != (width, height):
             picture = picture.resize((width, height), Image.Resampling.BILINEAR)
         return picture.tobytes()
+
+
+def rasters(files: Sequence[str], shape: Shape, crop: Crop | None) -> bytes:
+    return b"".join(raster(file, shape, crop) for file in files)
 
 
 def native_shape(image: ImageLike) -> Shape:
@@ -67,6 +76,18 @@ def _opened(image: ImageLike) -> Iterator[Image.Image]:
         with picture:
             check_source_size(name, picture.height, picture.width)
             yield picture
+
+
+def _cropped(picture: Image.Image, crop: Crop, width: int, height: int) -> Image.Image:
+    """With the rounding of torchvision's `Resize` and `CenterCrop`, which timm uses too."""
+    across, down = (
+        crop.resize if crop.squash else int(crop.resize * side / min(picture.size))
+        for side in picture.size
+    )
+    check_source_size("A resized image", down, across)
+    picture = picture.resize((across, down), Image.Resampling[crop.interpolation.upper()])
+    left, top = round((across - width) / 2), round((down - height) / 2)
+    return picture.crop((left, top, left + width, top + height))
 
 
 def _eight_bit(picture: Image.Image) -> Image.Image:

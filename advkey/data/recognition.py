@@ -42,7 +42,7 @@ def class_names(known_set: str | None, labels: list[str]) -> list[str]:
 
 def recognise(parts: dict[str, Part]) -> str | None:
     """The published set that has these contents, whatever the source is called."""
-    if "test" not in parts:
+    if not parts.keys() >= {"train", "test"}:
         return None
     train, test = parts["train"], parts["test"]
     counts = len(train.labels), len(test.labels)

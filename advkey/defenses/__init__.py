@@ -1,29 +1,51 @@
-"""Members, label codes and rules. A defense is a function that chooses among them."""
+"""A defense is a function that chooses members, codes and a rule. None needs torch."""
 
-DEFENSES = {
-    "pseudorandom": "advkey.defenses.pseudorandom:design",
-    "diversified": "advkey.defenses.diversified:design",
-    "hardened": "advkey.defenses.hardened:design",
-    "plain": "advkey.defenses.plain:design",
-    "squeezing": "advkey.defenses.baselines.designs:squeezing",
-    "nic": "advkey.defenses.baselines.designs:nic",
-    "gat": "advkey.defenses.baselines.designs:gat",
-    "invalid-class": "advkey.defenses.baselines.designs:invalid_class",
-}
+from advkey.registry import Registry
 
-# Kept apart from the designs above, which must load without torch.
-RULES = {
-    "distance": "advkey.defenses.rules:DistanceRule",
-    "sum": "advkey.defenses.rules:unweighted_sum",
-    "likelihood": "advkey.defenses.rules:LikelihoodRule",
-    "squeezing": "advkey.defenses.baselines.squeezing:SqueezingRule",
-    "nic": "advkey.defenses.baselines.nic:InvariantRule",
-    "gat": "advkey.defenses.baselines.gat:DetectorRule",
-    "invalid-class": "advkey.defenses.baselines.invalid_class:InvalidClassRule",
-}
+DEFENSES = Registry(
+    "defense",
+    {
+        "pseudorandom": "advkey.defenses.pseudorandom:design",
+        "diversified": "advkey.defenses.diversified:design",
+        "hardened": "advkey.defenses.hardened:design",
+        "plain": "advkey.defenses.baselines:plain",
+        "squeezing": "advkey.defenses.baselines:squeezing",
+        "nic": "advkey.defenses.baselines:nic",
+        "gat": "advkey.defenses.baselines:gat",
+        "invalid-class": "advkey.defenses.baselines:invalid_class",
+    },
+)
 
-GUARDS = {
-    "squeezing": "advkey.defenses.baselines.squeezing:Squeezers",
-    "nic": "advkey.defenses.baselines.nic:Invariants",
-    "gat": "advkey.defenses.baselines.gat:Detectors",
-}
+SCHEDULES = Registry(
+    "schedule",
+    {
+        "standard": "advkey.defenses.schedule:standard",
+        "pseudorandom": "advkey.defenses.pseudorandom:schedule",
+        "hardened": "advkey.defenses.hardened:schedule",
+        "noise-class": "advkey.defenses.baselines:noise_class_schedule",
+    },
+)
+
+
+RULES = Registry(
+    "rule",
+    {
+        "distance": "advkey.models.rules:DistanceRule",
+        "sum": "advkey.models.rules:SumRule",
+        "likelihood": "advkey.models.rules:LikelihoodRule",
+        "squeezing": "advkey.models.squeezing:SqueezingRule",
+        "nic": "advkey.models.nic:InvariantRule",
+        "gat": "advkey.models.gat:GatRule",
+        "invalid-class": "advkey.models.detector:InvalidClassRule",
+    },
+)
+
+
+DETECTORS = Registry(
+    "detector",
+    {
+        "squeezing": "advkey.models.squeezing:Squeezers",
+        "nic": "advkey.models.nic:Invariants",
+        "gat": "advkey.models.gat:ClassDetectors",
+    },
+)

@@ -3,7 +3,6 @@
 from itertools import count
 from math import comb
 
-from advkey.defenses.design import Spec
 from advkey.errors import AdvkeyError
 from advkey.keys import KeyStream
 
@@ -12,7 +11,7 @@ _FEWEST_BITS = 4
 _MOST_BITS = 1024
 
 
-def choose_code(classes: int, bits: int | None, weight: int | None) -> Spec:
+def choose_code(classes: int, bits: int | None, weight: int | None) -> dict[str, int]:
     """Fill in what is missing with the shortest, most balanced code that has room."""
     if not 0 <= (weight or 0) < _MOST_BITS or not (bits is None or 1 <= bits <= _MOST_BITS):
         raise AdvkeyError(f"--code-bits must be 1 to {_MOST_BITS}, and --code-weight below that.")

@@ -1,45 +1,56 @@
 """A defense as plain data, which is all that later stages and attackers are told of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import ClassVar
 
-from advkey.errors import require_known
 from advkey.keys import Key
-from advkey.plugins import building, import_object
+from advkey.schema import Setting, optional
 
-Spec = dict[str, Any]
+Spec = dict[str, Setting]  # a part's `name` in its registry, and its parameters
+
+MAX_MEMBERS = 1000
 
 NO_TRANSFORM: Spec = {"name": "none"}
 
 
-def build(spec: Spec, what: str, registry: Mapping[str, str], *arguments: object) -> Any:
-    """The built-in part that `spec` names. Its other entries are that part's options."""
-    options = {name: value for name, value in spec.items() if name != "name"}
-    kind = import_object(registry[require_known(what, spec["name"], registry)])
-    with building(what, spec):
-        return kind(*arguments, **options)
-
-
 @dataclass(frozen=True)
 class Design:
+    """A defense: members behind keyed transforms, their labels, and the rule that joins them.
+
+    Attributes:
+        defense: Its name in reports.
+        members: How many networks it has.
+        transforms: Members take these in turn.
+        code: The `bits` and `weight` of multi-bit labels, or None for one-hot ones.
+        rule: How the members' scores become a class or a rejection.
+        unkeyed: Whether this is a keyed defense's twin, without its transforms.
+        guard: A detector beside each member's network.
+        noise_class: Whether there is one more output, for images of pure noise.
+        adversarial_eps: The L∞ budget that members train against by default.
+        reject_rate: The share of validation images that it rejects by default.
+        training: The name in SCHEDULES of the function that chooses how it trains.
+    """
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
     defense: str
     members: int
-    transforms: list[Spec]  # members take these in turn
-    code: Spec | None  # None for one-hot labels
+    transforms: list[Spec]
+    code: dict[str, int | bool] | None
     rule: Spec
     unkeyed: bool = False
-    guard: Spec | None = None  # a detector beside each member's network
-    noise_class: bool = False  # one more output, for images of pure noise
-    adversarial_eps: float = 0.0  # members train against attacks within this L∞ distance
-    reject_rate: float | None = None  # of validation images, unless `train` is told otherwise
+    guard: Spec | None = None
+    noise_class: bool = False
+    adversarial_eps: float = 0.0
+    reject_rate: float | None = None
+    training: str = optional("standard")
 
     def transform_of(self, member: int) -> Spec:
         return self.transforms[member % len(self.transforms)]
 
     @property
     def transform_names(self) -> list[str]:
-        return [spec["name"] for spec in self.transforms]
+        return [str(spec["name"]) for spec in self.transforms]
 
     @property
     def has_transform(self) -> bool:
@@ -55,8 +66,9 @@ class Design:
         return f"{self.defense}-unkeyed" if self.unkeyed else self.defense
 
     def trained_eps(self, adversarial_eps: float | None) -> float | None:
-        """The L∞ budget that members train against, given their schedule's, else their guards'."""
-        return adversarial_eps or (self.guard or {}).get("eps")
+        """The L∞ budget that its members train against, or else that its detectors do."""
+        eps = adversarial_eps or (self.guard or {}).get("eps")
+        return eps if isinstance(eps, int | float) else None
 
     def subkeys(self, key: Key, context: str, purpose: str) -> list[bytes]:
         return [key.subkey(context, purpose, member) for member in range(self.members)]

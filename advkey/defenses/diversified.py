@@ -3,7 +3,8 @@
 from advkey.data.profiles import Profile
 from advkey.defenses.design import Design, Spec
 from advkey.errors import AdvkeyError, require_known
-from advkey.plugins import is_user_code
+from advkey.registry import is_user_code
+from advkey.transforms import TRANSFORMS
 
 BASES = ("pixel", "dct", "projection")
 OPERATORS = ("flip", "permute", "shuffle", "sample", "zero")
@@ -18,13 +19,14 @@ def design(
 
 
 def _parse(name: str) -> list[Spec]:
-    if is_user_code(name):
+    if is_user_code(name) or ("/" not in name and name in TRANSFORMS.names()):
         return [{"name": name}]
     parts = name.split("/")
     if len(parts) not in (2, 3):
         raise AdvkeyError(
             f"Unknown transform '{name}'. Write BASIS/OPERATOR[/REGION], such as dct/flip/bands "
-            "or pixel/permute, or name your own as module:Class."
+            "or pixel/permute, one of block-shuffle, block-flip and block-substitute, "
+            "or your own as module:Class."
         )
     basis = require_known("basis", parts[0], BASES)
     operator = require_known("operator", parts[1], OPERATORS)

@@ -1,12 +1,18 @@
 """Zhu's pseudorandom classifiers: an injection, multi-bit labels, and a unanimous ensemble."""
 
+from dataclasses import replace
+
 from advkey.data.profiles import Profile
 from advkey.defenses.codes import choose_code
-from advkey.defenses.design import Design
+from advkey.defenses.design import Design, Spec
+from advkey.defenses.schedule import LENET, OUR_NETWORKS, Schedule, ScheduleOptions, fast
 from advkey.errors import AdvkeyError, require_known
-from advkey.plugins import is_user_code
+from advkey.registry import is_user_code
+from advkey.transforms import TRANSFORMS
 
 HASHES = ("hmac-sha256", "hmac-sha512", "sha256", "sha512")
+
+_NOISE = 0.1
 
 
 def design(
@@ -18,9 +24,8 @@ def design(
     code_bits: int | None = None,
     code_weight: int | None = None,
 ) -> Design:
-    spec = {"name": transform}
-    if not is_user_code(transform):
-        require_known("transform", transform, ["injection"])
+    spec: Spec = {"name": transform if is_user_code(transform) else TRANSFORMS.known(transform)}
+    if transform == "injection":
         spec["hash"] = require_known("hash", hash or f"hmac-{profile.digest}", HASHES)
     elif hash is not None:
         raise AdvkeyError("--hash belongs to the injection, which --transform replaces.")
@@ -29,5 +34,19 @@ def design(
     if code_bits is None and code_weight is None:
         code_bits, code_weight = profile.code_bits, profile.code_weight
     code = choose_code(classes, code_bits, code_weight)
-    rule = {"name": "distance", "tau": float(tau), "ties": "reject"}
-    return Design("pseudorandom", members, [spec], code, rule)
+    rule: Spec = {"name": "distance", "tau": float(tau), "ties": "reject"}
+    return Design("pseudorandom", members, [spec], code, rule, training="pseudorandom")
+
+
+def schedule(asked: ScheduleOptions) -> Schedule:
+    """Section V-B, or a quicker way to the same augmentation and the same noise on raw digests."""
+    if asked.kind == "fast":
+        fits_lenet = asked.is_small and min(asked.shape[1:]) >= 4
+        chosen = fast(asked, LENET if fits_lenet else asked.usual_network)
+        decoder = "learnt" if chosen.arch in OUR_NETWORKS else None
+        chosen = replace(chosen, decoder=decoder, augmentation="trivial", noise=_NOISE)
+    else:
+        network = asked.arch or asked.profile.paper_network
+        epochs = asked.epochs or asked.profile.paper_epochs
+        chosen = Schedule(network, None, epochs, 50, "adam", 5e-4, "halving", "trivial", _NOISE)
+    return chosen.adversarial(asked.eps) if asked.eps else chosen

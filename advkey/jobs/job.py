@@ -1,7 +1,5 @@
 """A piece of work that another process can do, and how it ended."""
 
-import pickle
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,10 +23,3 @@ class Job:
         except AdvkeyError as error:
             return Failure(str(error), is_final=True)
         return None
-
-
-def serve() -> None:
-    """Take a job from the parent's pipe, and answer on the other."""
-    answer, sys.stdout = sys.stdout.buffer, sys.stderr
-    job, device = pickle.load(sys.stdin.buffer)
-    pickle.dump(job(device), answer)

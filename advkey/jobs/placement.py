@@ -5,13 +5,19 @@ piece done, so its result cannot depend on how the work was split.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
+from typing import cast
 
 from advkey.console import note
 from advkey.errors import AdvkeyError
 from advkey.jobs.job import Failure, Job
 from advkey.jobs.slurm import Slurm
+from advkey.jobs.worker import Worker, WorkerDied
 
 _TRIES = 3
 
@@ -45,13 +51,11 @@ class Placement:
 
     def run(self, jobs: Sequence[Job], logs: Path) -> None:
         """Run each job to its end, again if it dies. It resumes from what it had saved."""
-        from advkey.jobs.local import run_side_by_side
-
         for tries_left in reversed(range(_TRIES if jobs else 0)):
             outcomes: list[Failure | None] = (
                 self.slurm.run(jobs, self.devices[0], logs)
                 if self.slurm
-                else run_side_by_side(jobs, self.devices)
+                else _run_side_by_side(jobs, self.devices)
             )
             failed = [(job, why) for job, why in zip(jobs, outcomes, strict=True) if why]
             for job, failure in failed:
@@ -63,3 +67,31 @@ class Placement:
                 note(f"{job.name} failed, and will run again: {failure.reason}")
             if not (jobs := [job for job, _ in failed]):
                 return
+
+
+def _run_side_by_side(jobs: Sequence[Job], devices: Sequence[str | None]) -> list[Failure | None]:
+    """A process for each job, and one at a time on each listed device."""
+    free: SimpleQueue[str | None] = SimpleQueue()
+    for device in devices:
+        free.put(device)
+    started: list[Worker] = []
+
+    def run(job: Job) -> Failure | None:
+        device = free.get()
+        try:
+            with closing(Worker()) as worker:
+                started.append(worker)
+                worker.send(partial(job, device))
+                return cast(Failure | None, worker.receive())
+        except WorkerDied as error:
+            return Failure(str(error))
+        finally:
+            free.put(device)
+
+    pool = ThreadPoolExecutor(len(devices))
+    try:
+        return list(pool.map(run, jobs))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in started:
+            worker.kill()

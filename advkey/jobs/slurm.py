@@ -12,6 +12,7 @@ from typing import Any
 from advkey.console import note
 from advkey.errors import AdvkeyError
 from advkey.jobs.job import Failure, Job
+from advkey.registry import import_extra
 
 _MINUTES = 240
 _LONGEST_PAUSE = 30.0
@@ -46,10 +47,7 @@ class Slurm:
     def _submit(self, jobs: Sequence[Job], device: str | None, logs: Path) -> list[Any]:
         from unittest.mock import patch
 
-        try:
-            import submitit
-        except ImportError:
-            raise AdvkeyError("--slurm needs submitit: pip install 'advkey[slurm]'.") from None
+        submitit = import_extra("submitit", "slurm", "--slurm")
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise AdvkeyError("--slurm needs Slurm's sbatch and srun on PATH.")
         executor = submitit.SlurmExecutor(logs / "%j")

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from advkey import console
-from advkey.kernels import twins
-from advkey.kernels.folding import BYTE_VALUES, FOLDED_ROWS
+from advkey.kernels import reference
+from advkey.kernels.reference import BYTE_VALUES, FOLDED_ROWS
 
 try:
     from advkey.kernels import native
@@ -35,7 +35,7 @@ def expand(images: Tensor, table: Tensor, out: Tensor | None = None) -> Tensor:
         raise ValueError(f"out must be {table.dtype} {list(shape)}, not {_describe(out)}")
     elif not out.is_contiguous():
         return out.copy_(expand(images, table))
-    kernel = native.expand if _runs_in_c(images) else twins.expand
+    kernel = native.expand if _runs_in_c(images) else reference.expand
     kernel(images, table, out)
     return out
 
@@ -63,7 +63,7 @@ def folded_conv(
         raise ValueError(f"stride {stride} must be positive and padding {padding} not negative")
     if images.shape[2] + 2 * padding[0] < height or images.shape[3] + 2 * padding[1] < width:
         raise ValueError(f"a {height}×{width} kernel must fit in the images, {_describe(images)}")
-    kernel = native.folded_conv if _runs_in_c(images) else twins.folded_conv
+    kernel = native.folded_conv if _runs_in_c(images) else reference.folded_conv
     return kernel(images, folded, bias, stride, padding).permute(0, 3, 1, 2)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from advkey.errors import AdvkeyError
 from advkey.networks import NETWORKS
-from advkey.plugins import is_user_code, resolve
+from advkey.registry import is_user_code
 from advkey.shape import Shape
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -99,7 +99,7 @@ class Network(nn.Module):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class NetworkConfig:
     """What a model file records in order to rebuild its networks."""
 
     arch: str
@@ -158,7 +158,7 @@ class Blueprint:
     def _body(self, shape: Shape, outputs: int) -> nn.Module:
         body: nn.Module
         if self.arch in NETWORKS or is_user_code(self.arch):
-            body = resolve("network", self.arch, NETWORKS)(shape, outputs)
+            body = NETWORKS.load(self.arch)(shape, outputs)
         else:
             from advkey.networks import zoo  # torchvision takes a second to import
 

@@ -1,22 +1,26 @@
 """Three figures side by side: the paper's, ours under its attack and metric, and the audit's."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from advkey.recipes.choices import Case
-from advkey.recipes.figures import HEADINGS, published
+from advkey.manifests.results import CLEAN
+from advkey.recipes.grid import HEADINGS, published
 from advkey.recipes.jobs import Line
-from advkey.recipes.measuring import as_audited, as_the_papers
 from advkey.recipes.reading import Recipe
-from advkey.recipes.records import Record
-from advkey.reporting import markup, text, wording
-from advkey.reporting.metrics import WORST, Row
+from advkey.recipes.results import JobResults
+from advkey.recipes.schema import Case
+from advkey.reporting import wording
+from advkey.reporting.formats import records_as, sections_as
+from advkey.reporting.metrics import summarise
 from advkey.reporting.overview import Section, cautions, caveats
+from advkey.reporting.rows import WORST, Row, where
+from advkey.reporting.tally import Tally, detection, median_l2, per_image, share
 from advkey.reporting.text import Cell
-from advkey.search.budget import NORM_NAMES, spell_eps
+from advkey.schema import JsonObject
+from advkey.stages.options import Context
+from advkey.threat import LEVELS, NORM_NAMES, spell_eps
 
 _SETTING = ("attack", "knows", "norm", "eps", "samples")
 _MARKS = ("reliable", "partial", "cautions")
@@ -28,7 +32,7 @@ class _Entry:
     line: Line
     dataset: str
     paper: dict[str, float]
-    ours: dict[str, Any]
+    ours: "_PaperFigures"
     audit: Row | None
 
 
@@ -36,23 +40,20 @@ def compare(
     recipe: Recipe,
     scale: str,
     lines: list[Line],
-    records: Mapping[str, Record],
+    by_job: Mapping[str, JobResults],
     format: str,
-    colour: bool,
-    width: int,
+    context: Context,
 ) -> str:
     groups: dict[str, list[_Entry]] = {}
     for line in lines:
-        record = records[line.subject.id]
-        figures = published(recipe, line), as_the_papers(line, record), as_audited(line, record)
-        entry = _Entry(line, record.artifact.details["dataset"], *figures)
+        results = by_job[line.subject.id]
+        figures = published(recipe, line), as_the_papers(line, results), as_audited(line, results)
+        entry = _Entry(line, results.file.details.dataset, *figures)
         groups.setdefault(line.source, []).append(entry)
     if format in ("json", "csv"):
-        rows = [row for group in groups.values() for row in _rows(recipe, scale, group)]
-        if format == "json":
-            return json.dumps(rows, indent=2, allow_nan=False) + "\n"
-        cells = [["" if value is None else _plain(value) for value in r.values()] for r in rows]
-        return text.csv_text(list(rows[0]), cells)
+        return records_as(
+            [row for own in groups.values() for row in _rows(recipe, scale, own)], format
+        )
 
     said: set[str] = set()
     sections = [_section(recipe, scale, group, said) for group in groups.values()]
@@ -60,12 +61,10 @@ def compare(
         from advkey.reporting.page import page
 
         return page([], sections, [])
-    if format == "table":
-        return "\n".join(markup.terminal(section, colour, width) for section in sections)
-    return "\n".join(map(markup.latex if format == "latex" else markup.markdown, sections))
+    return sections_as(sections, format, context.colour, context.width)
 
 
-def _rows(recipe: Recipe, scale: str, entries: list[_Entry]) -> Iterator[Row]:
+def _rows(recipe: Recipe, scale: str, entries: list[_Entry]) -> Iterator[JsonObject]:
     for entry in entries:
         for figure in recipe.table["figures"]:
             paper = entry.paper.get(figure, math.nan)
@@ -73,23 +72,19 @@ def _rows(recipe: Recipe, scale: str, entries: list[_Entry]) -> Iterator[Row]:
                 "recipe": recipe.name,
                 "scale": scale,
                 "dataset": entry.dataset,
-                "model": entry.line.label,
+                "model": entry.line.name,
                 "column": entry.line.column,
                 "figure": figure,
                 "paper": None if math.isnan(paper) else paper,
-                "ours": entry.ours[figure],
-                **{name: entry.ours.get(name) for name in _SETTING},
-                **{f"audit_{name}": (entry.audit or {}).get(name) for name in _AUDIT},
+                "ours": getattr(entry.ours, figure),
+                **{name: getattr(entry.ours, name) for name in _SETTING},
+                **{f"audit_{name}": getattr(entry.audit, name, None) for name in _AUDIT},
             }
-
-
-def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _section(recipe: Recipe, scale: str, entries: list[_Entry], said: set[str]) -> Section:
     """`said` holds the notes that an earlier table has given."""
-    names: dict[Cell, list[Cell]] = {"model": [str(entry.line.label) for entry in entries]}
+    names: dict[Cell, list[Cell]] = {"model": [entry.line.name for entry in entries]}
     if len({entry.line.column for entry in entries}) > 1:
         names["attack"] = [entry.line.column for entry in entries]
     columns, figures = dict(names), recipe.table["figures"]
@@ -97,14 +92,14 @@ def _section(recipe: Recipe, scale: str, entries: list[_Entry], said: set[str]) 
         heading = HEADINGS[figure]
         if any(figure in entry.paper for entry in entries):
             columns[heading, "paper"] = [_shown(figure, entry.paper) for entry in entries]
-        columns[heading, "ours"] = [_shown(figure, entry.ours) for entry in entries]
+        columns[heading, "ours"] = [_shown(figure, vars(entry.ours)) for entry in entries]
         beside = "error" if "error" in figures else figures[-1]
         if figure == beside and any(entry.audit for entry in entries):
             columns["error", "audit"] = [_audit_cell(entry.audit) for entry in entries]
 
     own = Case(scale, entries[0].line.source).pick(recipe.table.get("notes", []))
     audits: list[Row] = [
-        entry.audit | {"name": entry.line.label, "differs_in": []}
+        replace(entry.audit, name=entry.line.name, differs_in=())
         for entry in entries
         if entry.audit
     ]
@@ -126,7 +121,7 @@ def _shown(figure: str, values: Mapping[str, Any]) -> str:
 
 
 def _audit_cell(audit: Row | None) -> str:
-    return wording.marks([audit]) + wording.percent(audit["error"]) if audit else ""
+    return wording.marks([audit]) + wording.percent(audit.error) if audit else ""
 
 
 def _legend(figures: list[str], entries: list[_Entry]) -> Iterator[str]:
@@ -156,11 +151,59 @@ def _by_model(described: list[tuple[_Entry, str]]) -> str:
     return "; ".join(f"for {', '.join(labels)}, {what}" for what, labels in models.items())
 
 
-def _setting(row: Mapping[str, Any], unsaid: str) -> str:
+def _setting(row: "Row | _PaperFigures", unsaid: str) -> str:
     """The attack's name leads, unless it is `unsaid`."""
-    if "knows" not in row:
-        return f"the whole test split, {row['samples']:,} images"
-    budget = "unbounded" if row["eps"] is None else spell_eps(row["norm"], row["eps"])
-    where = f"knows {row['knows']}, {NORM_NAMES[row['norm']]} {budget}"
-    attack = "" if row["attack"] == unsaid else f"{row['attack']}, "
-    return f"{attack}{where}, {row['samples']:,} images"
+    if row.norm is None:
+        return f"the whole test split, {row.samples:,} images"
+    budget = "unbounded" if row.eps is None else spell_eps(row.norm, row.eps)
+    attack = "" if row.attack == unsaid else f"{row.attack}, "
+    return f"{attack}knows {row.knows}, {NORM_NAMES[row.norm]} {budget}, {row.samples:,} images"
+
+
+@dataclass(frozen=True)
+class _PaperFigures:
+    """Every attempt counts alike, so an error is the average over an image's targets."""
+
+    samples: int
+    error: float | None
+    error_if_right: float | None
+    accuracy: float | None
+    rejected: float | None
+    detection: float | None
+    median_l2: float | None
+    attack: str | None = None
+    knows: str | None = None
+    norm: str | None = None
+    eps: float | None = None
+
+
+def as_the_papers(line: Line, results: JobResults) -> _PaperFigures:
+    clean = results.unattacked[results.unattacked["attack"] == CLEAN]
+    part = results.parts[line.attack.id] if line.attack else None
+    attempts = Tally.of_rows(part.rows if part else clean)
+    images = per_image(attempts)
+    were_right = attempts.only(clean["sample"][clean["outcome"] == "correct"].to_numpy())
+    figures = _PaperFigures(
+        samples=len(images),
+        error=share(attempts.fooled),
+        error_if_right=share(were_right.fooled),
+        accuracy=share(attempts.correct),
+        rejected=share(attempts.refused),
+        detection=detection(attempts.rejected, attempts.wrong),
+        median_l2=median_l2(images[images.fooled]),
+    )
+    if part is None:
+        return figures
+    run = part.about.runs[0]
+    return replace(figures, attack=run.attack, knows=run.knows, norm=run.norm, eps=run.eps)
+
+
+def as_audited(line: Line, results: JobResults) -> Row | None:
+    """The report's worst case at the audit's highest level, with the named attack taken in."""
+    if line.audit is None:
+        return None
+    run = max(results.parts[line.audit.id].about.runs, key=lambda run: LEVELS.index(run.knows))
+    rows = summarise([results.evaluation(job.id for job in line.jobs)])
+    return where(
+        rows, attack=WORST, knows=run.knows, norm=run.norm, eps=run.eps, selection=run.selection
+    )[0]

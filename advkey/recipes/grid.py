@@ -1,18 +1,27 @@
-"""From a recipe to its lines: data sets × models × attacks."""
+"""From a recipe to its lines, data sets × models × attacks, and the paper's figures for each."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
-from advkey.attacks.levels import LEVELS
-from advkey.attacks.plan import KEYLESS_LEVELS
 from advkey.data.sources import NAMES
 from advkey.errors import AdvkeyError, require_known
-from advkey.recipes import smoke
-from advkey.recipes.choices import SCALES, Case
-from advkey.recipes.jobs import AttackJob, Line, ModelJob, Subject, steps_of
+from advkey.recipes.jobs import AttackJob, EvaluationJob, Line, ModelJob, steps_of
 from advkey.recipes.reading import Recipe
-from advkey.recipes.schema import Table
+from advkey.recipes.schema import SCALES, Case, Table
+from advkey.recipes.stages import SMOKE_ATTACK, SMOKE_TRAIN
+from advkey.threat import KEYLESS_LEVELS, LEVELS
 
 _NO_ATTACK = "none"
+HEADINGS = {
+    "error": "error",
+    "error_if_right": "error if right",
+    "detection": "detection",
+    "accuracy": "accuracy",
+    "rejected": "rejected",
+    "median_l2": "median L2",
+}
 
 
 def lines_of(
@@ -62,9 +71,11 @@ class _Grid:
             if "members" in own and "match_members" in own:
                 raise AdvkeyError(f"{self.path}: a model takes members or match_members, not both.")
             counts = own.get("members", own.get("match_members", [None]))
-            for count in counts:
-                more = {"match_members": count} if "match_members" in own else {}
-                subject = Subject(self._model(row, more), count if "members" in own else None)
+            for count, key in product(counts, range(1, own.get("keys", 1) + 1)):
+                model = self._model(row, {"match_members": count} if "match_members" in own else {})
+                if key > 1:
+                    model = replace(model, encode=model.encode | {"key_number": key})
+                subject = EvaluationJob(model, count if "members" in own else None)
                 label = row.get("name", row.get("like"))
                 if label and count:
                     label += f" ×{count}"
@@ -102,9 +113,11 @@ class _Grid:
             if depth > len(self.named):
                 raise AdvkeyError(f"{self.path}: '{train['match']}' must match itself.")
             match = self._model(self._named(train.pop("match")), {}, depth + 1)
-        return ModelJob(encode, train | smoke.TRAIN if self.is_smoke else train, match)
+        return ModelJob(encode, train | SMOKE_TRAIN if self.is_smoke else train, match)
 
-    def _line(self, label: str | None, subject: Subject, layers: list[Table], column: str) -> Line:
+    def _line(
+        self, label: str | None, subject: EvaluationJob, layers: list[Table], column: str
+    ) -> Line:
         parts = [self.table.get("attack", {}), self.columns[column]]
         for layer in layers:
             for name in layer.get("attacks", {}):
@@ -114,7 +127,7 @@ class _Grid:
         if "members" in options:
             if subject.members is not None:
                 raise AdvkeyError(f"{self.path}: give members to a model or its attack, not both.")
-            subject = Subject(subject.model, options.pop("members"))
+            subject = EvaluationJob(subject.model, options.pop("members"))
         if _NO_ATTACK in (options.get("attack"), self.columns[column].get("attack")):
             return Line(label, column, subject, None, None)
         steps, audit = steps_of(options), None
@@ -124,24 +137,58 @@ class _Grid:
                 f"{len(steps)}. Give each its own [[attacks]] entry, and the suite an [audit]."
             )
         if any("audit" in layer for layer in (self.table, *layers)):
-            matching: Table = {"knows": steps[-1].knows, "norm": steps[-1].budget.norm}
-            if "eps" in options and steps[-1].budget.is_bounded:
+            matching: Table = {"knows": steps[-1].knows, "norm": steps[-1].threat.norm}
+            if "eps" in options and steps[-1].threat.is_bounded:
                 matching["eps"] = options["eps"]
             audit = self._attack(subject, matching | self._stage("audit", layers), None)
         attack = self._attack(subject, options, self.table.get("shadow"))
         return Line(label, column, subject, attack, audit)
 
-    def _attack(self, subject: Subject, options: Table, shadow: str | None) -> AttackJob:
+    def _attack(self, subject: EvaluationJob, options: Table, shadow: str | None) -> AttackJob:
         model, levels = subject.model, {step.knows for step in steps_of(options)}
         if shadow and levels == {LEVELS[0]}:
-            if "adversarial" in model.train and steps_of(options)[0].budget.norm == "linf":
+            if "adversarial" in model.train and steps_of(options)[0].threat.norm == "linf":
                 options = {"eps": model.train["adversarial"]} | options  # not the shadow's default
             model = self._model(self._named(shadow), {})
         # A keyless attack is the same however many members judge it, so it is made once.
         elif subject.members is not None and not levels.issubset(KEYLESS_LEVELS):
             options = options | {"members": subject.members}
-        return AttackJob(model, options | smoke.ATTACK if self.is_smoke else options)
+        return AttackJob(model, options | SMOKE_ATTACK if self.is_smoke else options)
 
 
 def _own_settings(model: Table) -> Table:
-    return {name: model[name] for name in ("only", "members", "match_members") if name in model}
+    return {
+        name: model[name] for name in ("only", "members", "match_members", "keys") if name in model
+    }
+
+
+def check_figures(recipe: Recipe) -> None:
+    """A value that no line would show is a mistyped one."""
+    figures = [require_known("figure", name, HEADINGS) for name in recipe.table.get("figures", [])]
+    if not figures and recipe.table.keys() & {"figures", "paper"}:
+        raise AdvkeyError(f'{recipe.path} names no figures. Add figures = ["error"], for instance.')
+    if not figures:
+        return
+    lines = [line for scale in recipe.scales for line in lines_of(recipe, scale, recipe.datasets)]
+    if not all(line.label for line in lines):
+        raise AdvkeyError(f"{recipe.path}: with figures, every model needs a name.")
+    count = len(columns_of(recipe)) * len(figures)
+    for dataset, given in recipe.table.get("paper", {}).items():
+        require_known("data set", dataset, dict.fromkeys(line.source for line in lines))
+        labels = dict.fromkeys(str(line.label) for line in lines if line.source == dataset)
+        for label, values in given.items():
+            require_known(f"{dataset} model", label, labels)
+            if len(values) != count:
+                raise AdvkeyError(
+                    f'{recipe.path}: paper.{dataset}."{label}" needs {count} values, which are '
+                    f"{' and '.join(figures)} for each attack in turn."
+                )
+
+
+def published(recipe: Recipe, line: Line) -> dict[str, Any]:
+    """The paper's figures for a line: NaN where it has none, and absent where it is unknown."""
+    figures = recipe.table["figures"]
+    values = recipe.table.get("paper", {}).get(line.source, {}).get(line.label, [])
+    start = list(columns_of(recipe)).index(line.column) * len(figures)
+    pairs = zip(figures, values[start:], strict=False)
+    return {figure: value for figure, value in pairs if value != "?"}

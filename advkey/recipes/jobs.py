@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from advkey.attacks.plan import Step, choose_steps
+from advkey.audit.suite import Step
+from advkey.manifests.model import Access
 from advkey.recipes.schema import Table
-from advkey.search.budget import NORMS
+from advkey.stages.attack import AttackConfig
 from advkey.store.manifest import digest_of
+from advkey.threat import NORMS
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class AttackJob(_Job):
 
 
 @dataclass(frozen=True)
-class Subject(_Job):
+class EvaluationJob(_Job):
     """What one evaluation judges."""
 
     model: ModelJob
@@ -65,7 +67,7 @@ class Line:
 
     label: str | None
     column: str
-    subject: Subject
+    subject: EvaluationJob
     attack: AttackJob | None
     audit: AttackJob | None
 
@@ -74,14 +76,19 @@ class Line:
         return self.subject.model.source
 
     @property
+    def name(self) -> str:
+        """Its label, and which key it has if that is not the first."""
+        number = self.subject.model.encode.get("key_number")
+        return f"{self.label}, key {number}" if number else str(self.label)
+
+    @property
     def jobs(self) -> list[AttackJob]:
         return [job for job in (self.attack, self.audit) if job]
 
 
 def steps_of(options: Table) -> list[Step]:
     """What these attack settings would run, though not the default ε, which needs the data."""
-    attacks, levels, norm, eps = map(options.get, ("attack", "knows", "norm", "eps"))
-    return choose_steps(attacks, levels, norm, eps, dict.fromkeys(NORMS, 1), quick=False)
+    return AttackConfig(model="", **options).steps(dict.fromkeys(NORMS, 1), Access())
 
 
 def by_subject(lines: list[Line]) -> dict[str, list[Line]]:

@@ -8,8 +8,7 @@ from typing import Any
 
 from advkey.data.sources import NAMES
 from advkey.errors import AdvkeyError, require_known
-from advkey.recipes.choices import OTHER, SCALES
-from advkey.recipes.schema import Checker, Table
+from advkey.recipes.schema import OTHER, SCALES, Checker, Table
 from advkey.schema import leaves
 from advkey.store.artifact import StrPath
 

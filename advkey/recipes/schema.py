@@ -1,29 +1,29 @@
 """What a recipe may say. A wrong name or type is found before hours of work, not after."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any
+
+from annotated_types import Interval
 
 from advkey.errors import AdvkeyError, require_known
-from advkey.stages.attack import attack
-from advkey.stages.encode import encode_dataset
-from advkey.stages.train import train
+from advkey.schema import adapter
+from advkey.stages.attack import AttackConfig
+from advkey.stages.encode import EncodeConfig
+from advkey.stages.options import Config
+from advkey.stages.train import TrainConfig
 
+SCALES = ("small", "medium", "paper")
+OTHER = "other"
 Table = dict[str, Any]
 
-_STAGES: dict[str, Callable[..., Path]] = {
-    "encode": encode_dataset,
-    "train": train,
-    "attack": attack,
-    "audit": attack,
-}
-# A recipe may come from a stranger, so it chooses neither where files go, where jobs run, nor
-# what code is trusted.
-_NOT_IN_RECIPES = {
-    *("return", "encoded", "model", "key", "output", "artifacts", "force", "trust_code"),
-    *("device", "slurm", "partition", "time", "gpus"),
+_STAGES: dict[str, type[Config]] = {
+    "encode": EncodeConfig,
+    "train": TrainConfig,
+    "attack": AttackConfig,
+    "audit": AttackConfig,
 }
 _NOT_IN_AUDITS = {"attack", "members", "oblivious"}
 _RECIPE = {
@@ -41,15 +41,39 @@ _MODEL = {
     "only": list[str],
     "members": list[int],
     "match_members": list[int],
+    "keys": Annotated[int, Interval(ge=1, le=100)],
 }
 _SAME_IN_EVERY_CASE = ("title", "include", "figures", "shadow", "name", "like")
 
 
+@dataclass(frozen=True)
+class Case:
+    scale: str
+    dataset: str | None = None
+
+    def pick(self, value: Any) -> Any:
+        """What `value` comes to in this case, or None if it says nothing of it."""
+        if isinstance(value, dict):
+            scales = (self.scale, SCALES[0]) if self.scale == "medium" else (self.scale,)
+            found = (key for key in (self.dataset, *scales, OTHER) if key in value)
+            return self.pick(value.get(next(found, None)))
+        if isinstance(value, list):
+            return [item for item in map(self.pick, value) if item is not None]
+        return value
+
+    def settings(self, *layers: dict[str, Any]) -> dict[str, Any]:
+        """Later layers win, wherever they say anything."""
+        picked = ((name, self.pick(value)) for layer in layers for name, value in layer.items())
+        return {name: value for name, value in picked if value is not None}
+
+
 @cache
 def _settings_of(stage: str) -> dict[str, Any]:
-    hints = get_type_hints(_STAGES[stage])
-    barred = _NOT_IN_RECIPES | (_NOT_IN_AUDITS if stage == "audit" else set())
-    return {name: kind for name, kind in hints.items() if name not in barred}
+    """Its config's options. A recipe may come from a stranger, so the context is not its to set."""
+    options = (each for each in fields(_STAGES[stage]) if not each.metadata["option"].is_argument)
+    barred = _NOT_IN_AUDITS if stage == "audit" else set()
+    types = {each.name: each.type for each in options if each.name not in barred}
+    return types | {"source": str} if stage == "encode" else types
 
 
 class Checker:
@@ -95,21 +119,26 @@ class Checker:
             self._value(f"{stage}.{name}", value, wanted)
 
     def _value(self, where: str, value: Any, wanted: Any) -> None:
-        may_vary = where.rpartition(".")[2] not in _SAME_IN_EVERY_CASE
-        if not self._fits(value, wanted, may_vary):
-            raise AdvkeyError(f"{self.path}: {value!r} is the wrong type for {where}.")
+        from pydantic import ValidationError
 
-    def _fits(self, value: Any, wanted: Any, may_vary: bool) -> bool:
-        origin, parts = get_origin(wanted) or wanted, get_args(wanted)
+        may_vary = where.rpartition(".")[2] not in _SAME_IN_EVERY_CASE
+        try:
+            for each in self._alternatives(value) if may_vary else [value]:
+                adapter(wanted).validate_python(each, strict=True)
+        except ValidationError:
+            hint = ' Write set = ["NAME=VALUE"].' * where.endswith(".set")
+            raise AdvkeyError(
+                f"{self.path}: {value!r} is the wrong type for {where}.{hint}"
+            ) from None
+
+    def _alternatives(self, value: Any) -> list[Any]:
+        """What it may come to in some case, with a list taken an item at a time."""
         if isinstance(value, dict):
             self.cases.update(value)
-            return may_vary and all(self._fits(item, wanted, True) for item in value.values())
-        if origin in (Union, UnionType):
-            return any(self._fits(value, kind, may_vary) for kind in parts)
+            return [each for inner in value.values() for each in self._alternatives(inner)]
         if isinstance(value, list):
-            is_list = origin in (list, Sequence)
-            return is_list and all(self._fits(item, parts[0], may_vary) for item in value)
-        return type(value) is origin or (type(value), origin) == (int, float)
+            return [[], *([each] for item in value for each in self._alternatives(item))]
+        return [value]
 
     def _table(self, where: str, value: Any) -> Table:
         if not isinstance(value, dict):

@@ -1,30 +1,61 @@
 """Calling the stages that a recipe's lines need, each once."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from advkey.console import note
 from advkey.data import sources
 from advkey.data.catalog import CATALOG
-from advkey.recipes import smoke
+from advkey.manifests.dataset import DatasetFile
+from advkey.manifests.records import Counts, DataDetails
 from advkey.recipes.jobs import AttackJob, Line, ModelJob, attacks_of, by_subject, steps_of
-from advkey.recipes.workspaces import DryWorkspace, NotCached
-from advkey.stages.attack import attack
-from advkey.stages.dataset import import_dataset
-from advkey.stages.encode import encode_dataset
-from advkey.stages.evaluate import evaluate
-from advkey.stages.train import train
-from advkey.store.artifact import StrPath
-from advkey.store.keyfile import KeyLike
+from advkey.stages.attack import AttackConfig, run_attack
+from advkey.stages.dataset import DataConfig, import_dataset
+from advkey.stages.encode import EncodeConfig, run_encode_dataset
+from advkey.stages.evaluate import EvaluateConfig, run_evaluate
+from advkey.stages.options import Context
+from advkey.stages.train import TrainConfig, run_train
+from advkey.store.artifact import Artifact, StrPath
 from advkey.store.manifest import digest_of
-from advkey.store.workspace import Workspace
+from advkey.store.workspace import Request, Result, Workspace
 
-_OF_THE_IMPORT = ("source", "size", "data", "group_column")
+_OF_THE_IMPORT = {each.name for each in fields(DataConfig)}
 
 Made = Path | None  # None where a dry run finds nothing cached
+SMOKE_TRAIN = {"steps": 2}
+SMOKE_ATTACK = {"samples": 2, "queries": 100, "quick": True}
+
+_ALGORITHM = 1
+_IMAGES = {"train": 100, "val": 20, "test": 20}
+
+
+class NotCached(Exception):
+    """A dry run has reached a stage that would do some work."""
+
+
+class QuietWorkspace(Workspace):
+    def produce(
+        self,
+        request: Request,
+        compute: Callable[[], Result],
+        output: StrPath | None = None,
+        force: bool = False,
+    ) -> Artifact:
+        if output is None and not force and (found := self.cached(request)):
+            return found
+        self._miss()
+        return super().produce(request, compute, output, force)
+
+    def _miss(self) -> None:
+        pass
+
+
+class DryWorkspace(QuietWorkspace):
+    def _miss(self) -> None:
+        raise NotCached
 
 
 class Stage(NamedTuple):
@@ -33,29 +64,21 @@ class Stage(NamedTuple):
     made: Made
 
 
-@dataclass(frozen=True)
-class Host:
-    """What the person who runs a recipe decides, and its author never does."""
-
-    key: KeyLike = None
-    device: str | None = None
-    data: StrPath | None = None
-    trust_code: bool = False
-    force: bool = False
-    cluster: dict[str, Any] = field(default_factory=dict)  # Slurm options of train and attack
-
-
 class Stages:
     def __init__(
-        self, lines: list[Line], workspace: Workspace, host: Host, is_smoke: bool, has_key: bool
+        self,
+        lines: list[Line],
+        context: Context,
+        data: StrPath | None,
+        is_smoke: bool,
+        has_key: bool,
     ) -> None:
-        self.lines, self.workspace, self.host = lines, workspace, host
+        """`data` is the folder in which data sets by name are kept, if the user named one."""
+        self.lines, self.context, self._data = lines, context, data
         self.is_smoke, self.has_key = is_smoke, has_key
-        self.is_dry = isinstance(workspace, DryWorkspace)
+        self.is_dry = isinstance(context.workspace, DryWorkspace)
         self.done: dict[str, Stage] = {}
         self._labels = {line.subject.model.id: line.label for line in lines if line.label}
-        self._stored: dict[str, Any] = {"artifacts": workspace, "force": host.force}
-        self._computed = {"device": host.device, "trust_code": host.trust_code, **self._stored}
 
     def run(self) -> dict[str, Made]:
         """Each subject's evaluation, by its id."""
@@ -67,51 +90,54 @@ class Stages:
         return evaluations
 
     def encoded(self, job: ModelJob) -> Made:
-        options = {n: v for n, v in job.encode.items() if n not in _OF_THE_IMPORT}
-        call = partial(encode_dataset, **options, key=self.host.key, **self._stored)
+        def call(dataset: Path) -> Path:
+            options = {n: v for n, v in job.encode.items() if n not in _OF_THE_IMPORT}
+            options["source"] = dataset
+            return run_encode_dataset(EncodeConfig(**options), self.context)
+
         dataset = self._dataset(job)
         needs = dataset if self.has_key else None  # a new key would make everything anew
         return self._once("encode", job.encode, self._name(job), call, needs)
 
     def model(self, job: ModelJob) -> Made:
         def call(encoded: Path, match: Path | None = None) -> Path:
-            options: dict[str, Any] = job.train | ({"match": match} if match else {})
-            return train(encoded, **options, **self._computed, **self.host.cluster)
+            return run_train(TrainConfig(encoded=encoded, match=match, **job.train), self.context)
 
         matched = [self.model(job.match)] if job.match else []
         return self._once("train", job.id, self._name(job), call, self.encoded(job), *matched)
 
     def attack(self, job: AttackJob) -> Made:
-        options = job.options | self._computed | self.host.cluster
+        def call(model: Path) -> Path:
+            return run_attack(AttackConfig(model=model, **job.options), self.context)
+
         steps = steps_of(job.options)
         names = dict.fromkeys(step.attack for step in steps) if "attack" in job.options else []
         what = (
-            f"{self._name(job.model)}: {', '.join(names) or 'audit'}, {steps[0].budget.norm}, "
+            f"{self._name(job.model)}: {', '.join(names) or 'audit'}, {steps[0].threat.norm}, "
             f"at {', '.join(dict.fromkeys(step.knows for step in steps))}"
         )
-        call = partial(attack, **options, key=self.host.key)
         return self._once("attack", job.id, what, call, self.model(job.model))
 
     def _evaluation(self, lines: list[Line]) -> Made:
+        def call(model: Path, *attacks: Path) -> Path:
+            config = EvaluateConfig(model=model, attacks=attacks, members=subject.members)
+            return run_evaluate(config, replace(self.context, device=self.context.placement.home))
+
         subject = lines[0].subject
-        here = dict(self._computed)
-        if self.host.cluster.get("slurm"):  # the device is that of the nodes
-            here["device"] = "cpu"
-        call = partial(evaluate, members=subject.members, key=self.host.key, **here)
         inputs = self.model(subject.model), *map(self.attack, attacks_of(lines).values())
         return self._once("evaluate", subject.id, self._describe(lines[0]), call, *inputs)
 
     def _dataset(self, job: ModelJob) -> Made:
-        size, data = job.encode.get("size"), self.host.data or job.encode.get("data")
-        groups, force = job.encode.get("group_column"), self.host.force
+        options = {n: v for n, v in job.encode.items() if n in _OF_THE_IMPORT}
+        config = replace(DataConfig(**options), data=self._data or options.get("data"))
 
         def call() -> Path:
-            if self.is_dry and _would_download(job.source, data):
+            if self.is_dry and _would_download(job.source, config.data):
                 raise NotCached
-            dataset = import_dataset(job.source, size, data, self.workspace, force, groups)
-            return (smoke.few_images(dataset, self.workspace) if self.is_smoke else dataset).path
+            dataset = import_dataset(job.source, config, self.context)
+            return (few_images(dataset, self.context.workspace) if self.is_smoke else dataset).path
 
-        return self._once("import", [job.source, size, str(data), groups], job.source, call)
+        return self._once("import", [job.source, repr(config)], job.source, call)
 
     def _once(
         self, stage: str, identity: Any, what: str, call: Callable[..., Path], *inputs: Made
@@ -135,3 +161,24 @@ class Stages:
 def _would_download(source: str, data: StrPath | None) -> bool:
     folder = Path(data).expanduser() if data else sources.default_data_dir()
     return source in CATALOG and sources.kept_copy(source, folder) is None
+
+
+def few_images(dataset: DatasetFile, workspace: Workspace) -> Artifact:
+    """The same data with a few images a class. Every later file and table repeats its name."""
+    facts = dataset.data
+
+    def compute() -> Result:
+        import numpy as np
+
+        arrays, contents, counts = dataset.arrays(), {}, {}
+        classes = range(len(facts.classes))
+        for split, wanted in _IMAGES.items():
+            labels, each = arrays[f"{split}.labels"], math.ceil(wanted / len(classes))
+            chosen = np.concatenate([np.flatnonzero(labels == label)[:each] for label in classes])
+            contents[f"{split}.images"] = arrays[f"{split}.images"][chosen]
+            contents[f"{split}.labels"], counts[split] = labels[chosen], len(chosen)
+        name = f"{facts.name} (smoke test, NO RESULT)"
+        return Result(contents, DataDetails(replace(facts, name=name, counts=Counts(**counts))))
+
+    request = Request("dataset", f"{facts.name}-smoke", _ALGORITHM, {"few": _IMAGES}, [dataset])
+    return workspace.produce(request, compute)

@@ -1,18 +1,18 @@
 """A recipe's table, from the evaluations of a run or from kept ones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from advkey.console import note
 from advkey.errors import AdvkeyError, require_known
+from advkey.manifests.results import EvaluationFile
 from advkey.recipes.comparison import compare
-from advkey.recipes.figures import check_figures
-from advkey.recipes.grid import lines_of
+from advkey.recipes.grid import check_figures, lines_of
 from advkey.recipes.jobs import Line, attacks_of, by_subject
 from advkey.recipes.reading import Recipe, read
-from advkey.recipes.records import Label, Record
+from advkey.recipes.results import JobResults
 from advkey.reporting.formats import FORMATS, render
-from advkey.stages.inputs import open_with_runs
+from advkey.stages.options import Context
 from advkey.store.artifact import StrPath
 
 
@@ -20,35 +20,31 @@ def table(
     recipe: Recipe,
     scale: str,
     lines: list[Line],
-    records: Mapping[str, Record],
-    format: str = "table",
-    colour: bool = False,
-    width: int = 80,
+    by_job: Mapping[str, JobResults],
+    format: str,
+    context: Context,
 ) -> str:
     if "figures" in recipe.table:
-        return compare(recipe, scale, lines, records, format, colour, width)
+        return compare(recipe, scale, lines, by_job, format, context)
     evaluations = []
     for subject, own in by_subject(lines).items():
-        evaluation = records[subject].evaluation(attacks_of(own))
+        evaluation = by_job[subject].evaluation(attacks_of(own))
         if own[0].label and format not in ("csv", "json"):
             # The report adds the number of members itself.
-            named = {"defense": own[0].label.removesuffix(f" ×{evaluation.about['members']}")}
-            evaluation = replace(evaluation, about=evaluation.about | named)
+            name = own[0].label.removesuffix(f" ×{evaluation.about.members}")
+            evaluation = replace(evaluation, about=replace(evaluation.about, name=name))
         evaluations.append(evaluation)
-    return render(evaluations, format, details=False, colour=colour, width=width)
+    return render(evaluations, format, details=False, colour=context.colour, width=context.width)
 
 
-def report_recipe(
-    recipe: StrPath, *files: StrPath, format: str = "table", colour: bool = False, width: int = 80
-) -> str:
+def report_recipe(recipe: StrPath, files: Iterable[StrPath], format: str, context: Context) -> str:
     """The table for each data set that these files, from `advkey run --keep`, cover in full."""
     require_known("format", format, FORMATS)
     found = read(recipe)
     check_figures(found)
-    artifacts = (open_with_runs(file, "evaluation") for file in files)
-    labelled = [(label, artifact) for artifact in artifacts if (label := Label.of(artifact))]
-    kept = {label.subject: artifact for label, artifact in labelled}
-    attacks = {label.subject: label.attacks for label, _ in labelled}
+    labelled = [(file.details.recipe, file) for file in map(EvaluationFile.open, files)]
+    kept = {jobs.subject: file for jobs, file in labelled if jobs}
+    attacks = {jobs.subject: jobs.attacks for jobs, _ in labelled if jobs}
 
     def is_kept(line: Line) -> bool:
         own = attacks.get(line.subject.id)
@@ -61,8 +57,8 @@ def report_recipe(
             expected = dict.fromkeys(line.source for line in lines_of(found, scale))
             if missing := [source for source in expected if source in lacking]:
                 note(f"These files lack some or all of {found.name} on {', '.join(missing)}.")
-            records = {subject: Record.of_kept(kept[subject]) for subject in by_subject(whole)}
-            return table(found, scale, whole, records, format, colour, width)
+            by_job = {subject: JobResults.of_kept(kept[subject]) for subject in by_subject(whole)}
+            return table(found, scale, whole, by_job, format, context)
     raise AdvkeyError(
         f"These files hold no whole table of {found.name} as it now reads. "
         f"Run `advkey run {recipe} --keep FOLDER`, and pass that folder's files."

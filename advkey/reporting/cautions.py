@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from advkey.reporting.rates import percent, share
-from advkey.reporting.subjects import Subject, Threat
-from advkey.reporting.tally import Array, Tally
+from advkey.reporting.results import AttackSetting, ModelResults
+from advkey.reporting.tally import Array, Tally, percent, share
 
 _MOST_SEEN = 0.01
 _FAR_FROM_THE_MEAN = 0.2
@@ -15,9 +14,9 @@ _CHANCE = 0.05
 _FAR_LESS_ACCURATE = 0.1
 
 
-def about_model(subject: Subject) -> Iterator[str]:
+def about_model(model: ModelResults) -> Iterator[str]:
     """What its clean images show."""
-    clean, classes = subject.clean, subject.about["classes"]
+    clean, classes = model.clean, model.about.classes
     counts = np.bincount(clean.label, minlength=len(classes))
     accuracy, rejected = share(clean.correct) or 0.0, share(clean.refused) or 0.0
     if rejected > 0.5:
@@ -33,25 +32,25 @@ def about_model(subject: Subject) -> Iterator[str]:
         yield f"It is right on only {right} clean '{classes[label]}' images."
     if len(absent := np.flatnonzero(counts == 0)):
         yield f"{len(absent):,} class(es) have no test image, such as '{classes[absent[0]]}'."
-    if (rate := seen(subject) or 0) >= _MOST_SEEN:
+    if (rate := seen(model) or 0) >= _MOST_SEEN:
         yield seen_sentence(rate)
 
 
-def about_attacks(subject: Subject, threat: Threat, knows: str) -> Iterator[str]:
+def about_attacks(model: ModelResults, setting: AttackSetting, knows: str) -> Iterator[str]:
     """What the worst case at one level hides."""
-    worst = subject.worst_cases[threat, knows]
+    worst = model.worst_cases[setting, knows]
     if outlier := _outlier(worst, worst.fooled):
         label, fooled, images = outlier
         yield (
             f"At {knows}, its worst class is far from the mean: {fooled:,} of {images:,} "
-            f"'{subject.about['classes'][label]}' images got a wrong answer accepted."
+            f"'{model.about.classes[label]}' images got a wrong answer accepted."
         )
     if worst.fooled.all():
         return
-    if all(run.other_model for run in subject.runs_at(threat, knows)):
+    if all(run.other_model for run in model.runs_at(setting, knows)):
         yield f"The attack at {knows} was made for another model."
-    surrogate = surrogate_accuracy(subject, threat, knows)
-    own = share(np.isfinite(subject.clean.correct_margin)) or 0.0
+    surrogate = surrogate_accuracy(model, setting, knows)
+    own = share(np.isfinite(model.clean.correct_margin)) or 0.0
     if surrogate is not None and surrogate < own - _FAR_LESS_ACCURATE:
         yield (
             f"At {knows}, the attacker's surrogate is right on {percent(surrogate)} of images and "
@@ -59,18 +58,18 @@ def about_attacks(subject: Subject, threat: Threat, knows: str) -> Iterator[str]
         )
 
 
-def surrogate_accuracy(subject: Subject, threat: Threat, knows: str) -> float | None:
+def surrogate_accuracy(model: ModelResults, setting: AttackSetting, knows: str) -> float | None:
     """Of the best that this level's attacks used. None if any searched on the model itself."""
-    runs = subject.runs_at(threat, knows)
+    runs = model.runs_at(setting, knows)
     runs = [run for run in runs if not run.other_model] or runs
     found = [run.surrogate_accuracy for run in runs if run.surrogate_accuracy is not None]
     return None if any(run.knows == "key" for run in runs) else max(found, default=None)
 
 
-def seen(subject: Subject) -> float | None:
+def seen(model: ModelResults) -> float | None:
     """The share of test images with a copy among the training images, if that was searched."""
-    count = subject.about.get("seen")
-    return None if count is None else min(1.0, count / len(subject.clean))
+    count = model.about.seen
+    return None if count is None else min(1.0, count / len(model.clean))
 
 
 def seen_sentence(rate: float) -> str:

@@ -1,14 +1,14 @@
 """What the page plots, apart from how it is drawn."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from advkey.attacks.levels import LEVELS
+from advkey.manifests.results import TRAINED_MEMBERS
 from advkey.reporting import naming, wording
 from advkey.reporting.details import strongest_cases
-from advkey.reporting.metrics import SAME_MODEL, WORST, Row, grouped
-from advkey.reporting.overview import leading_audits, where
-from advkey.search.budget import NORM_NAMES, spell_eps
+from advkey.reporting.overview import leading_audits
+from advkey.reporting.rows import SAME_MODEL, WORST, Row, grouped, where
+from advkey.threat import LEVELS, NORM_NAMES, spell_eps
 
 _MOST_IN_HALF_A_PAGE = 5
 ERROR_CAPTION = "Whiskers are 95% intervals, or deviations over repeated runs."
@@ -49,7 +49,7 @@ class Chart:
 
 def charts(rows: Sequence[Row]) -> list[Chart]:
     audits = leading_audits(rows)
-    bounded = [row for row in where(rows, attack=WORST) if row["eps"] is not None]
+    bounded = [row for row in where(rows, attack=WORST) if row.eps is not None]
     every = [
         *map(_by_knowledge, audits),
         *_against_eps(bounded),
@@ -62,8 +62,8 @@ def charts(rows: Sequence[Row]) -> list[Chart]:
 def _by_knowledge(audit: Sequence[Row]) -> Chart:
     series = [
         Series(
-            own[0]["name"],
-            [_point(LEVELS.index(same[0]["knows"]), same) for same in grouped(own, "knows")],
+            own[0].name,
+            [_point(same[0].level, same) for same in grouped(own, "knows")],
         )
         for own in grouped(audit, *SAME_MODEL)
     ]
@@ -81,40 +81,42 @@ def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
     for rows in grouped(worst, "dataset_digest", "norm", "selection"):
         first = rows[0]
         yield Chart(
-            f"Error against ε: {first['dataset']}, {first['run_samples']:,} images",
+            f"Error against ε: {first.dataset}, {first.run_samples:,} images",
             ERROR_CAPTION,
-            f"ε in {NORM_NAMES[first['norm']]}",
+            f"ε in {NORM_NAMES[first.budget.norm]}",
             _sweeps(grouped(rows, *SAME_MODEL), "eps"),
-            {row["eps"]: spell_eps(row["norm"], row["eps"]) for row in rows},
+            {row.budget.eps: spell_eps(row.budget.norm, row.budget.eps) for row in rows},
         )
 
 
 def _against_members(audit: Sequence[Row]) -> Chart:
-    keyed = [row | {"design": _design(row)} for row in audit]
-    designs = grouped(keyed, "defense", "unkeyed", "network", "design")
+    designs = [
+        [row for row in audit if _design(row) == own] for own in dict.fromkeys(map(_design, audit))
+    ]
     # Two setups with the same number of members differ in something else, and make no one line.
     lines = [d for d in designs if len(grouped(d, *SAME_MODEL)) == len(grouped(d, "members"))]
-    names = naming.names([line[0] for line in lines], members=False)
-    lines = [[row | {"name": n} for row in line] for line, n in zip(lines, names, strict=True)]
+    names = naming.names([line[0].about for line in lines], members=False)
+    lines = [[replace(row, name=n) for row in line] for line, n in zip(lines, names, strict=True)]
     return Chart(
         f"Error against members: {wording.setting(audit[0])}",
         ERROR_CAPTION,
         "members",
         _sweeps(lines, "members"),
-        {row["members"]: str(row["members"]) for row in audit},
+        {row.members: str(row.members) for row in audit},
     )
 
 
 def _design(row: Row) -> str:
     """The settings that stay the same as members are added."""
-    return repr([s for s in (row["settings"] or {}).items() if s[0] != naming.TRAINED_MEMBERS])
+    settings = [pair for pair in (row.settings or {}).items() if pair[0] != TRAINED_MEMBERS]
+    return repr([row.defense, row.about.name, row.unkeyed, row.network, settings])
 
 
 def _against_accuracy(audit: Sequence[Row]) -> Chart:
     series = [
         Series(
-            f"{wording.marks([row])}{wording.single_name(row)}, knows {row['knows']}",
-            [Point(p["accuracy"], p["error"], lower_bound=p["lower_bound"]) for p in row["curve"]],
+            f"{wording.marks([row])}{wording.single_name(row)}, knows {row.knows}",
+            [Point(p.accuracy, p.error, lower_bound=p.lower_bound) for p in row.curve or ()],
         )
         for row in strongest_cases(audit)
     ]
@@ -132,14 +134,16 @@ def _sweeps(groups: list[list[Row]], field: str) -> list[Series]:
             if len(steps := grouped(where(group, knows=level), field)) > 1
         }
         for level in (level for level in varied if level in ("scheme", list(varied)[-1])):
-            points = sorted((_point(s[0][field], s) for s in varied[level]), key=lambda p: p.x)
-            series.append(Series(f"{group[0]['name']}, knows {level}", points))
+            points = sorted(
+                (_point(getattr(s[0], field), s) for s in varied[level]), key=lambda p: p.x
+            )
+            series.append(Series(f"{group[0].name}, knows {level}", points))
     return series
 
 
 def _point(x: float, repeats: Sequence[Row]) -> Point:
     row = repeats[0]
-    error, deviation = row["repeats_error"], row["repeats_deviation"]
-    interval = (error - row["error_low"], row["error_high"] - error)
+    error, deviation = row.repeats_error, row.repeats_deviation
+    interval = (error - row.error_low, row.error_high - error)
     reach = interval if deviation is None else (deviation, deviation)
     return Point(x, error, reach, wording.marks(repeats))

@@ -1,9 +1,10 @@
 """The tables that follow the leading one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from advkey.manifests.results import CLEAN
 from advkey.reporting import text, wording
-from advkey.reporting.metrics import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped
 from advkey.reporting.overview import (
     LEVEL_HEADER,
     Section,
@@ -12,9 +13,8 @@ from advkey.reporting.overview import (
     is_uneven,
     leading_audits,
     level_cells,
-    where,
 )
-from advkey.reporting.subjects import CLEAN
+from advkey.reporting.rows import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped, where
 from advkey.reporting.text import Cell
 from advkey.reporting.wording import AT_LEAST, figure
 
@@ -42,32 +42,32 @@ def strongest_cases(audit: Sequence[Row]) -> list[Row]:
 
 def strongest_curves(audit: Sequence[Row]) -> list[Row]:
     """Those whose threshold can move."""
-    return [row for row in strongest_cases(audit) if len(row["curve"]) > 1]
+    return [row for row in strongest_cases(audit) if len(row.curve or ()) > 1]
 
 
 def twin_comparisons(audit: Sequence[Row]) -> list[list[Row]]:
     """Rows that have a twin, marked for the faults of either model, grouped into repeats."""
     paired = [
-        row
-        | {
-            "reliable": row["reliable"] and row["twin_reliable"],
-            "partial": row["partial"] or row["twin_partial"],
-            "cautions": row["cautions"] + row["twin_cautions"],
-        }
+        replace(
+            row,
+            reliable=row.reliable and bool(row.twin_reliable),
+            partial=row.partial or bool(row.twin_partial),
+            cautions=[*row.cautions, *(row.twin_cautions or ())],
+        )
         for row in audit
-        if row["twin"]
+        if row.twin
     ]
     return grouped(paired, *SAME_FIGURE)
 
 
 def gain(repeats: Sequence[Row]) -> tuple[str, ...]:
     """The twin's error less the keyed model's. A lower bound on either bounds it too."""
-    if not all(row["twin_same_attacks"] for row in repeats):
+    if not all(row.twin_same_attacks for row in repeats):
         return ("other", "attacks")
-    if not all(row["twin_matched"] for row in repeats):
+    if not all(row.twin_matched for row in repeats):
         return ("unmatched",)
     bounds = {frozenset(): "", frozenset({"twin"}): AT_LEAST, frozenset({"keyed"}): "≤"}
-    bound = bounds.get(frozenset(row["lowered"] for row in repeats if row["lowered"]), "≈")
+    bound = bounds.get(frozenset(row.lowered for row in repeats if row.lowered), "≈")
     return figure(repeats, "key_gain", wording.points, wording.marks(repeats) + bound)
 
 
@@ -84,11 +84,11 @@ def _key_gain(audit: Sequence[Row]) -> Section:
             for side in ("keyed", "twin")
         ]
         accuracies = [figure(repeats, f"{side}_accuracy") for side in ("keyed", "twin")]
-        lines.append([repeats[0]["name"], repeats[0]["knows"], *accuracies, *errors, gain(repeats)])
+        lines.append([repeats[0].name, str(repeats[0].knows), *accuracies, *errors, gain(repeats)])
 
     paired = [row for repeats in comparisons for row in repeats]
     notes = ["The key buys the unkeyed twin's error less the keyed model's, in points."]
-    if any(row["lowered"] for row in paired):
+    if any(row.lowered for row in paired):
         notes.append(
             f"{AT_LEAST} The less accurate model's threshold was lowered to match the other's "
             "clean accuracy. The attacks did not aim at that threshold, so this is a lower bound."
@@ -112,20 +112,22 @@ def by_class(rows: Sequence[Row]) -> Iterator[Section]:
     for own in grouped(rows, *SAME_MODEL):
         clean = where(own, attack=CLEAN)
         for audit in grouped(where(own, attack=WORST), *SETTING) or [clean]:
-            attacked = {group[0]["class"]: group for group in grouped(audit, "class")}
+            attacked = {group[0].class_name: group for group in grouped(audit, "class_name")}
             lines = []
-            for repeats in grouped(clean, "class"):
-                name = repeats[0]["class"]
+            for repeats in grouped(clean, "class_name"):
+                name = repeats[0].class_name
                 worst = attacked.get(name, [])
-                count = worst[0]["samples"] if worst else 0
+                count = worst[0].samples if worst else 0
                 lines.append([f"{name} ({count:,})", *level_cells(repeats, worst)])
-            title = f"By class: {own[0]['name']}, {wording.setting(audit[0])}"
+            title = f"By class: {own[0].name}, {wording.setting(audit[0])}"
             yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
 
 
 def _confusion(clean: Row) -> Section:
     """A matrix, or with too many classes for one, the commonest mistakes."""
-    counts = {(cell["class"], cell["answer"]): cell["images"] for cell in clean["confusion"]}
+    counts: dict[tuple[str | None, str | None], int] = {
+        (cell.class_name, cell.answer): cell.images for cell in clean.confusion or ()
+    }
     title = f"Confusion on clean images: {wording.single_name(clean)}"
     classes = [*dict.fromkeys(name for name, _ in counts)]
     answers = [*dict.fromkeys([*classes, *(answer for _, answer in counts if answer), None])]
@@ -139,7 +141,7 @@ def _confusion(clean: Row) -> Section:
         return Section(title, header, lines)
     mistakes = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda p: -counts[p])
     lines = [
-        [name, "(rejected)" if answer is None else answer, f"{counts[name, answer]:,}"]
+        [str(name), "(rejected)" if answer is None else answer, f"{counts[name, answer]:,}"]
         for name, answer in mistakes[:_MOST_MISTAKES]
     ]
     note = "These are the commonest mistakes. The JSON has every cell."
@@ -149,13 +151,13 @@ def _confusion(clean: Row) -> Section:
 def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
     header: list[Cell] = ["attack", "knows", "images", "tries", "error"]
     header += [("mean", "error"), "detection", ("median", "L2")]
-    for own in grouped((row for row in rows if row["knows"]), *SAME_MODEL, *SETTING):
+    for own in grouped((row for row in rows if row.knows), *SAME_MODEL, *SETTING):
         lines: list[list[Cell]] = [
             [
                 wording.attack_name(repeats[0], own),
-                repeats[0]["knows"],
-                f"{repeats[0]['samples']:,}",
-                f"{max(row['tries'] for row in repeats):,}",
+                str(repeats[0].knows),
+                f"{repeats[0].samples:,}",
+                f"{max(row.tries for row in repeats):,}",
                 wording.error(repeats),
                 figure(repeats, "mean_error"),
                 figure(repeats, "detection"),
@@ -163,11 +165,11 @@ def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
             ]
             for repeats in by_attack(own)
         ]
-        title = f"Attacks: {own[0]['name']}, {wording.setting(own[0])}"
+        title = f"Attacks: {own[0].name}, {wording.setting(own[0])}"
         surrogates = [
-            f"{level[0]['knows']} {text.inline(figure(level, 'surrogate_accuracy'))}"
+            f"{level[0].knows} {text.inline(figure(level, 'surrogate_accuracy'))}"
             for level in grouped(where(own, attack=WORST), "knows")
-            if level[0]["surrogate_accuracy"] is not None
+            if level[0].surrogate_accuracy is not None
         ]
         note = (
             f"Accuracy of the attacker's surrogates, if they must answer: {', '.join(surrogates)}."
@@ -178,9 +180,9 @@ def _attacks(rows: Sequence[Row]) -> Iterator[Section]:
 def _unattacked(rows: Sequence[Row]) -> Section:
     lines: list[list[Cell]] = [
         [
-            repeats[0]["name"],
-            repeats[0]["attack"].removeprefix("harmless:").replace("-", " "),
-            f"{repeats[0]['samples']:,}",
+            repeats[0].name,
+            repeats[0].attack.removeprefix("harmless:").replace("-", " "),
+            f"{repeats[0].samples:,}",
             *(figure(repeats, f) for f in ("accuracy", "rejected", "error", "still_accepted")),
         ]
         for repeats in grouped(where(rows, knows=None), *SAME_FIGURE)
@@ -196,15 +198,13 @@ def _curves(audit: Sequence[Row]) -> Section:
     lines = [
         [
             wording.single_name(row) if index == 0 else "",
-            row["knows"] if index == 0 else "",
-            _threshold(point["threshold"]),
-            wording.percent(point["accuracy"]),
-            wording.marks([row])
-            + AT_LEAST * point["lower_bound"]
-            + wording.percent(point["error"]),
+            str(row.knows) if index == 0 else "",
+            _threshold(point.threshold),
+            wording.percent(point.accuracy),
+            wording.marks([row]) + AT_LEAST * point.lower_bound + wording.percent(point.error),
         ]
         for row in rows
-        for index, point in enumerate(row["curve"])
+        for index, point in enumerate(row.curve or ())
     ]
     note = f"{AT_LEAST} A lower bound: the attacks aimed at the deployed threshold only."
     title = f"As the threshold moves: {wording.setting(audit[0])}"
@@ -220,7 +220,10 @@ def _threshold(margin: float) -> str:
 def _models(rows: Sequence[Row]) -> Section:
     fields = ("name", "model", "network", "seed", "key_fingerprint")
     lines = [
-        [wording.UNDEFINED if row[field] is None else str(row[field]) for field in fields]
+        [
+            wording.UNDEFINED if getattr(row, field) is None else str(getattr(row, field))
+            for field in fields
+        ]
         for row in where(rows, attack=CLEAN)
     ]
     return Section("Models", ["model", "id", "network", "seed", "key fingerprint"], lines, (), 5)

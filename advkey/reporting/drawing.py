@@ -34,11 +34,6 @@ def svg(chart: Chart) -> bytes:
     return rendered(lambda: _figure(chart), "svg")
 
 
-def is_figure(content: bytes) -> bool:
-    """Whether `rendered` made this file."""
-    return content.startswith((b"\x89PNG", b"<?xml", b"%PDF")) and SIGNATURE.encode() in content
-
-
 def rendered(draw: Callable[[], Figure], format: str) -> bytes:
     with matplotlib.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -1,15 +1,17 @@
 """Render evaluations as a report."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from advkey.errors import require_known
 from advkey.reporting import markup, text
 from advkey.reporting.details import by_class as class_sections
 from advkey.reporting.details import details as detail_sections
-from advkey.reporting.evaluation import Evaluation
-from advkey.reporting.metrics import FIELDS, summarise
-from advkey.reporting.overview import overview
+from advkey.reporting.metrics import summarise
+from advkey.reporting.overview import Section, overview
+from advkey.reporting.results import Evaluation
+from advkey.reporting.rows import where
+from advkey.schema import JsonObject
 
 FORMATS = ("table", "markdown", "csv", "json", "latex", "html")
 
@@ -32,24 +34,32 @@ def render(
     require_known("format", format, FORMATS)
     evaluations = list(evaluations)
     rows = summarise(evaluations, by_class)
-    if format == "json":
-        return json.dumps(rows, indent=2, allow_nan=False) + "\n"
-    if format == "csv":
-        return text.csv_text(FIELDS, [[_csv_cell(row[field]) for field in FIELDS] for row in rows])
+    if format in ("json", "csv"):
+        return records_as([row.as_json() for row in rows], format)
 
-    overall = [row for row in rows if row["class"] is None]
-    per_class = [row for row in rows if row["class"] is not None]
+    overall = where(rows, class_name=None)
+    per_class = [row for row in rows if row.class_name is not None]
     leading = overview(overall)
     following = detail_sections(overall, per_class) if details else [*class_sections(per_class)]
     if format == "html":
         from advkey.reporting.page import page  # matplotlib takes most of a second to import
 
         return page(overall, leading, following, evaluations if gallery else [])
+    return sections_as(leading + following, format, colour, width)
+
+
+def records_as(records: Sequence[JsonObject], format: str) -> str:
+    """As JSON or CSV."""
+    if format == "json":
+        return json.dumps(records, indent=2, allow_nan=False) + "\n"
+    return text.csv_text([*records[0]], [[*map(_csv_cell, each.values())] for each in records])
+
+
+def sections_as(sections: Sequence[Section], format: str, colour: bool, width: int) -> str:
+    """For a terminal, or as Markdown or LaTeX."""
     if format == "table":
-        return "\n".join(markup.terminal(s, colour, width) for s in leading + following)
-    return "\n".join(
-        map(markup.latex if format == "latex" else markup.markdown, leading + following)
-    )
+        return "\n".join(markup.terminal(section, colour, width) for section in sections)
+    return "\n".join(map(markup.latex if format == "latex" else markup.markdown, sections))
 
 
 def _csv_cell(value: object) -> str:

@@ -10,13 +10,12 @@ import pandas
 
 from advkey.data.images import to_picture
 from advkey.errors import AdvkeyError
-from advkey.reporting import wording
-from advkey.reporting.evaluation import Evaluation
-from advkey.reporting.metrics import Row
-from advkey.reporting.overview import where
-from advkey.reporting.subjects import CLEAN
+from advkey.manifests.dataset import dataset_of
+from advkey.manifests.records import Run
+from advkey.manifests.results import CLEAN, EXTERNAL_PREFIX, AttackFile, EvaluationFile
+from advkey.reporting.results import Evaluation
+from advkey.reporting.rows import Row, where
 from advkey.reporting.tally import Array
-from advkey.store.artifact import Artifact
 from advkey.store.workspace import Workspace
 
 ABSENT = "The attack and dataset files that the evaluation names are not here."
@@ -50,14 +49,14 @@ def galleries(evaluations: Sequence[Evaluation], rows: Sequence[Row]) -> list[Ga
     found: dict[str, Gallery] = {}
     for evaluation in evaluations:
         about = evaluation.about
-        name = where(rows, model=about["model"], members=about["members"])[0]["name"]
-        if about["runs"] and not (name in found and found[name].examples):
+        name = where(rows, model=about.model, members=about.members)[0].name
+        if about.runs and not (name in found and found[name].examples):
             found[name] = _gallery(name, evaluation)
     return list(found.values())
 
 
 def _gallery(name: str, evaluation: Evaluation) -> Gallery:
-    if not (wins := _choose_wins(evaluation.rows, evaluation.about["runs"])):
+    if not (wins := _choose_wins(evaluation.rows, evaluation.about.runs, evaluation.about.draws)):
         return Gallery(name, [], NO_WIN)
     try:
         examples = list(_examples(evaluation.file, wins)) if evaluation.file else []
@@ -66,14 +65,14 @@ def _gallery(name: str, evaluation: Evaluation) -> Gallery:
     return Gallery(name, examples, ABSENT)
 
 
-def _choose_wins(rows: pandas.DataFrame, runs: list[dict[str, Any]]) -> list[dict[Any, Any]]:
+def _choose_wins(rows: pandas.DataFrame, runs: list[Run], draws: int) -> list[dict[Any, Any]]:
     """A few at each level, of different images and, where possible, of different classes."""
-    ours = [n for n, run in enumerate(runs) if not run["attack"].startswith("external:")]
+    ours = [n for n, run in enumerate(runs) if not run.attack.startswith(EXTERNAL_PREFIX)]
     were_right = rows["sample"][(rows["attack"] == CLEAN) & (rows["outcome"] == "correct")]
-    rows = rows.assign(place=rows.groupby("run").cumcount())
+    rows = rows.assign(place=rows.groupby("run").cumcount() // draws)
     wins = rows[(rows["outcome"] == "wrong") & rows["run"].isin(ours)]
     wins = wins[wins["sample"].isin(were_right)]
-    level_of = {n: repr([runs[n][part] for part in ("norm", "eps", "knows")]) for n in ours}
+    level_of = {n: repr(runs[n].threat) for n in ours}
     levels = wins.groupby(wins["run"].map(level_of), sort=False)
     chosen = wins[:0]
     for _, candidates in levels:
@@ -86,14 +85,14 @@ def _choose_wins(rows: pandas.DataFrame, runs: list[dict[str, Any]]) -> list[dic
     return chosen[:_MOST_SHOWN].to_dict("records")
 
 
-def _examples(file: Artifact, wins: list[dict[Any, Any]]) -> Iterator[Example]:
+def _examples(file: EvaluationFile, wins: list[dict[Any, Any]]) -> Iterator[Example]:
     about, first_run = file.details, 0
-    originals = Workspace().dataset_of(file).arrays()["test.images"]
+    originals = dataset_of(file, Workspace(), None).arrays()["test.images"]
     for named in file.manifest.inputs["attack"]:  # their runs lie end to end in the evaluation
-        attack = Artifact.open(file.path.resolve().parent / named["path"], "attack")
-        if attack.digest != named["digest"]:
+        attack = AttackFile.open(file.path.resolve().parent / named.path)
+        if attack.digest != named.digest:
             return
-        columns, runs = attack.arrays(), attack.details["runs"]
+        columns, runs = attack.arrays(), attack.details.runs
         for win in (win for win in wins if 0 <= win["run"] - first_run < len(runs)):
             run = runs[number := win["run"] - first_run]
             image = columns["images"][np.flatnonzero(columns["run"] == number)[win["place"]]]
@@ -101,13 +100,13 @@ def _examples(file: Artifact, wins: list[dict[Any, Any]]) -> Iterator[Example]:
             change = image.astype(np.float32) - original
             stretched = np.rint(127.5 * (1 + change / (np.abs(change).max() or 1)))
             yield Example(
-                f"Knows {run['knows']}",
-                f"{run['attack']}, {wording.budget(run)}",
+                f"Knows {run.knows}",
+                f"{run.attack}, {run.threat}",
                 _png(original),
                 _png(stretched.astype(np.uint8)),
                 _png(image),
-                about["classes"][win["label"]],
-                about["classes"][win["prediction"]],
+                about.classes[win["label"]],
+                about.classes[win["prediction"]],
             )
         first_run += len(runs)
 

@@ -9,10 +9,10 @@ import jinja2
 from advkey.console import printable
 from advkey.reporting.charts import charts
 from advkey.reporting.drawing import svg
-from advkey.reporting.evaluation import Evaluation
 from advkey.reporting.gallery import galleries
-from advkey.reporting.metrics import Row
 from advkey.reporting.overview import Section
+from advkey.reporting.results import Evaluation
+from advkey.reporting.rows import Row
 from advkey.reporting.verdict import verdicts
 
 

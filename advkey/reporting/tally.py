@@ -1,5 +1,6 @@
-"""Judged answers, counted image by image."""
+"""Judged answers counted image by image, and their rates. What is undefined is None."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,3 +92,34 @@ def per_image(*tallies: Tally) -> Tally:
         winning_margin=fold("winning_margin", np.maximum, -np.inf),
         correct_margin=fold("correct_margin", np.maximum, -np.inf),
     )
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def share(mask: Array) -> float | None:
+    return ratio(int(np.count_nonzero(mask)), len(mask))
+
+
+def percent(rate: float) -> str:
+    """One decimal, and more near the ends, where a rare event must not round to never."""
+    distance = min(rate, 1 - rate)
+    decimals = max(2, math.floor(-math.log10(distance)) - 1) if 1e-9 < distance < 0.0095 else 1
+    return f"{rate:.{decimals}%}"
+
+
+def balanced(tally: Tally, hits: Array) -> float | None:
+    """The mean of each class's own rate, over the classes that have an image."""
+    sizes = np.bincount(tally.label)
+    rates = np.bincount(tally.label[hits], minlength=len(sizes))[sizes > 0] / sizes[sizes > 0]
+    return ratio(rates.sum(), len(rates))
+
+
+def detection(rejected: Array, wrong: Array) -> float | None:
+    return ratio(rejected.sum(), rejected.sum() + wrong.sum())
+
+
+def median_l2(tally: Tally) -> float | None:
+    median = float(np.median(tally.winning_l2)) if len(tally) else math.inf
+    return median if math.isfinite(median) else None

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from advkey.attacks.levels import LEVELS
+from advkey.manifests.results import CLEAN
 from advkey.reporting import wording
 from advkey.reporting.cautions import seen_sentence
 from advkey.reporting.details import gain, twin_comparisons
-from advkey.reporting.metrics import SAME_MODEL, SETTING, Row, grouped, spread
-from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits, where
-from advkey.reporting.subjects import CLEAN
+from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits
+from advkey.reporting.rows import SAME_MODEL, SETTING, Row, grouped, spread, where
 from advkey.reporting.text import inline
+from advkey.threat import LEVELS
 
 ATTACKERS = {
     "nothing": "knows nothing of the defense",
@@ -35,17 +35,17 @@ def verdicts(rows: Sequence[Row]) -> list[Verdict]:
     """One for each model, under the setting in which it does worst."""
     audits, found = leading_audits(rows), []
     models = grouped(where(rows, attack=CLEAN), *SAME_MODEL)
-    settings = [[*filter(None, (where(a, name=own[0]["name"]) for a in audits))] for own in models]
+    settings = [[*filter(None, (where(a, name=own[0].name) for a in audits))] for own in models]
     chosen = [max(own, key=lambda worst: _rank(_highest(worst)), default=None) for own in settings]
     is_comparable = len(grouped((worst[0] for worst in chosen if worst), *SETTING)) < 2
     for clean, own, worst in zip(models, settings, chosen, strict=True):
         verdict = _audited(worst, len(own), is_comparable) if worst else _unaudited(clean)
         if is_uneven(clean[0]):
             verdict.sentences.append(balanced_sentence(clean, _highest(worst) if worst else []))
-        if all(row["wrong_key_accuracy"] is not None for row in clean):
+        if all(row.wrong_key_accuracy is not None for row in clean):
             accuracy = inline(wording.figure(clean, "wrong_key_accuracy"))
             verdict.sentences.append(f"Under a wrong key it is right on {accuracy}.")
-        if clean[0]["seen"] and (seen := seen_sentence(clean[0]["seen"])) not in verdict.cautions:
+        if clean[0].seen and (seen := seen_sentence(clean[0].seen)) not in verdict.cautions:
             verdict.sentences.append(seen)
         found.append(verdict)
     return found
@@ -54,8 +54,8 @@ def verdicts(rows: Sequence[Row]) -> list[Verdict]:
 def _rank(repeats: Sequence[Row]) -> tuple[object, ...]:
     """The higher error is the worse. The rest only settles ties, whatever the files' order."""
     row = repeats[0]
-    tie = (LEVELS.index(row["knows"]), row["run_samples"], -(row["eps"] or 0), row["norm"])
-    return spread(repeats, "error")[0], *tie, row["selection"]
+    tie = (row.level, row.run_samples, -(row.eps or 0), row.norm)
+    return spread(repeats, "error")[0], *tie, row.selection
 
 
 def _highest(worst: Sequence[Row]) -> list[Row]:
@@ -65,7 +65,7 @@ def _highest(worst: Sequence[Row]) -> list[Row]:
 def _unaudited(clean: Sequence[Row]) -> Verdict:
     sentences = ["No bounded attack was evaluated.", _clean_sentence(clean, "accuracy", "rejected")]
     setting = wording.setting(clean[0])
-    return Verdict(clean[0]["name"], setting, _cautions(clean), "not audited", sentences, [])
+    return Verdict(clean[0].name, setting, _cautions(clean), "not audited", sentences, [])
 
 
 def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdict:
@@ -77,27 +77,27 @@ def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdic
     ]
     if levels[0] != strongest:
         sentences[0] += f" So do {_error(levels[0])} when the attacker {_attacker(levels[0])}."
-    if strongest[0]["eps"] is None and strongest[0]["median_l2"] is not None:
+    if strongest[0].eps is None and strongest[0].median_l2 is not None:
         distance = inline(wording.figure(strongest, "median_l2", wording.length))
         sentences.append(f"The smallest change that wins has a median L2 of {distance}.")
     if matched := [r for r in twin_comparisons(worst) if not where(r, key_gain=None)]:
-        best = max(matched, key=lambda repeats: sum(r["key_gain"] for r in repeats) / len(repeats))
+        best = max(matched, key=lambda repeats: spread(repeats, "key_gain")[0] or 0)
         sentences.append(
             f"At equal clean accuracy the key does best against an attacker who {_attacker(best)}, "
             f"where it buys {inline(gain(best))} points."
         )
     elif where(worst, twin_same_attacks=False):
         sentences.append("Its unkeyed twin met other attacks, so the two do not compare.")
-    elif any(row["twin"] for row in worst):
+    elif any(row.twin for row in worst):
         sentences.append("Its clean accuracy cannot be matched with its unkeyed twin's.")
 
     faults = {
-        "A self-check failed": not all(row["reliable"] for row in worst),
-        "Partial suite": any(row["partial"] for row in worst),
+        "A self-check failed": not all(row.reliable for row in worst),
+        "Partial suite": any(row.partial for row in worst),
         "Not comparable": not is_comparable,
     }
     return Verdict(
-        worst[0]["name"],
+        worst[0].name,
         wording.setting(worst[0]) + f" (the worst of {settings} settings)" * (settings > 1),
         _cautions([*strongest, *levels[0]]),
         _error(strongest),
@@ -107,7 +107,7 @@ def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdic
 
 
 def _cautions(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(sentence for row in rows for sentence in row["cautions"]))
+    return list(dict.fromkeys(sentence for row in rows for sentence in row.cautions))
 
 
 def _error(repeats: Sequence[Row]) -> str:
@@ -115,7 +115,7 @@ def _error(repeats: Sequence[Row]) -> str:
 
 
 def _attacker(rows: Sequence[Row]) -> str:
-    return ATTACKERS[rows[0]["knows"]]
+    return ATTACKERS[LEVELS[rows[0].level]]
 
 
 def _clean_sentence(rows: Sequence[Row], *fields: str) -> str:

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 
-from advkey.reporting.metrics import Row, spread
-from advkey.reporting.metrics import named as named
-from advkey.reporting.naming import describe as describe
-from advkey.reporting.rates import percent as percent
+from advkey.reporting.rows import Row, spread
+from advkey.reporting.tally import percent as percent
 from advkey.reporting.text import Cell
-from advkey.search.budget import Budget
+from advkey.threat import NORM_NAMES
 
 UNDEFINED = "–"
 UNRELIABLE = "!"
@@ -26,8 +24,10 @@ def points(difference: float) -> str:
 
 
 def marks(rows: Sequence[Row]) -> str:
-    unreliable = not all(row["reliable"] for row in rows)
-    flattering, partial = (any(row[field] for row in rows) for field in ("cautions", "partial"))
+    unreliable = not all(row.reliable for row in rows)
+    flattering, partial = (
+        any(getattr(row, field) for row in rows) for field in ("cautions", "partial")
+    )
     return UNRELIABLE * unreliable + FLATTERING * flattering + PARTIAL * partial
 
 
@@ -37,7 +37,7 @@ def figure(
     """A figure, or its mean ± deviation over rows that differ only in seed or key."""
     mean, deviation = spread(repeats, field)
     # Leaving out the repeats where it is undefined would bias the mean.
-    if mean is None or any(row[field] is None for row in repeats):
+    if mean is None or any(getattr(row, field) is None for row in repeats):
         return (UNDEFINED,)
     if deviation is None:
         return (prefix + show(mean),)
@@ -51,29 +51,27 @@ def error(repeats: Sequence[Row]) -> Cell:
     shown = figure(repeats, "error", prefix=marks(repeats))
     if len(repeats) > 1:
         return shown
-    low, high = repeats[0]["error_low"], repeats[0]["error_high"]
+    low, high = repeats[0].error_low, repeats[0].error_high
     return *shown, f"({_bound(low, math.floor)}–{_bound(high, math.ceil)})"
 
 
-def budget(row: Row) -> str:
-    return str(Budget.from_json(row["norm"], row["eps"]))
-
-
-def setting(row: Row) -> str:
-    if row["knows"] is None:
-        return f"{row['dataset']}"
-    return f"{row['dataset']}, {budget(row)}, {row['run_samples']:,} images"
+def setting(row: Row, any_eps: bool = False) -> str:
+    if row.knows is None:
+        return row.dataset
+    budget = NORM_NAMES[row.budget.norm] if any_eps else row.budget
+    return f"{row.dataset}, {budget}, {row.run_samples:,} images"
 
 
 def attack_name(row: Row, beside: Sequence[Row]) -> str:
-    """With its query budget, if the table has more than one."""
-    varies = len({other["queries"] for other in beside} - {None}) > 1
-    return f"{row['attack']} ({row['queries']:,})" if varies and row["queries"] else row["attack"]
+    """With the parameters that were set, and its query budget if the table has more than one."""
+    varies = len({other.queries for other in beside} - {None}) > 1
+    told = filter(None, [row.parameters, f"{row.queries:,}" if varies and row.queries else ""])
+    return row.attack + "".join(f" ({part})" for part in told)
 
 
 def single_name(row: Row) -> str:
     """The name of one model among its repeats."""
-    return f"{row['name']}" + (f" {row['model']}" if row["repeats"] > 1 else "")
+    return row.name + (f" {row.model}" if row.repeats > 1 else "")
 
 
 def _bound(rate: float, outwards: Callable[[float], int]) -> str:

@@ -1,1 +1,1 @@
-"""The six stages. Each imports torch only once it knows that the cache cannot answer."""
+"""A file a stage, with its config and cache key. A cache hit imports no torch."""

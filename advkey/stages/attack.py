@@ -1,90 +1,123 @@
 """attack: make adversarial images, by default with the whole audit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from advkey.attacks.plan import FULL_QUERIES, Plan, choose_steps
-from advkey.defenses.card import ModelCard
+from advkey.attacks import ATTACKS, foreign_attacks
+from advkey.audit.suite import FULL_EOT, QUICK_EOT, Plan, Step, choose_steps
 from advkey.errors import AdvkeyError
-from advkey.jobs.placement import Placement
+from advkey.manifests.dataset import dataset_of
+from advkey.manifests.model import Access, ModelFile
+from advkey.manifests.records import AttackSettings
+from advkey.parameters import Assignments, assign, comma_separated
+from advkey.stages.options import SPREAD, STORED, Config, Context, argument, as_function, resolved
 from advkey.store.artifact import StrPath
-from advkey.store.keyfile import KeyLike, key_file_for_jobs
+from advkey.store.keyfile import key_file_for_jobs
 from advkey.store.scratch import Scratch, produce_resumably
-from advkey.store.workspace import Request, Result, Workspace
+from advkey.store.workspace import Request, Result
+from advkey.threat import FULL_QUERIES, LEVELS
 
 _ALGORITHM = 3
 
 
-def attack(
-    model: StrPath,
-    *,
-    attack: Sequence[str] | str | None = None,
-    knows: Sequence[str] | str | None = None,
-    norm: str | None = None,
-    eps: str | float | None = None,
-    samples: int | None = None,
-    queries: int = FULL_QUERIES,
-    members: int | None = None,
-    quick: bool = False,
-    oblivious: bool = False,
-    seed: int = 0,
-    key: KeyLike = None,
-    device: str | None = None,
-    slurm: bool = False,
-    partition: str | None = None,
-    time: int | None = None,
-    gpus: int = 0,
-    data: StrPath | None = None,
-    trust_code: bool = False,
-    output: StrPath | None = None,
-    artifacts: StrPath | Workspace | None = None,
-    force: bool = False,
-) -> Path:
-    """Attack `samples` test images (1,000, or 200 if `quick`), and return the attack's path."""
-    workspace = Workspace.at(artifacts)
-    placement = Placement.parse(device, slurm, partition, time, gpus)
-    card = ModelCard.open(model, trust_code)
-    for name, value in (("samples", samples), ("queries", queries)):
-        if value is not None and value < 1:
-            raise AdvkeyError(f"--{name} must be at least 1.")
-    if oblivious and not (attack and card.design.guard):
-        raise AdvkeyError(
-            "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
-        )
-    keyless = not card.design.has_transform
-    steps = choose_steps(attack, knows, norm, eps, card.default_eps, quick, keyless)
-    samples = min(samples or (200 if quick else 1000), card.data.counts["test"])
-    plan = Plan(steps, not attack, quick, samples, queries, oblivious)
-    count = card.member_count(members)
+@dataclass(frozen=True, kw_only=True)
+class AttackConfig(Config):
+    model: StrPath = argument("The path that `train` or `import-model` printed.")
+    attack: Sequence[str] | str | None = resolved(
+        None,
+        f"Run this, not the audit: {', '.join(ATTACKS)}, art:ClassName, "
+        "or your own module:Class. Repeatable.",
+    )
+    set: Assignments = resolved(
+        None,
+        "NAME=VALUE, or ATTACK.NAME=VALUE: a parameter of an attack. "
+        "Repeatable. See `advkey parameters`.",
+    )
+    knows: Sequence[str] | str | None = resolved(
+        None, f"{', '.join(LEVELS)}. Repeatable. Default: all."
+    )
+    norm: str | None = resolved(None, "linf (the default), l2 or l0.")
+    eps: Sequence[str | float] | str | float | None = resolved(
+        None,
+        "The budget on the 0–1 scale (0.3, 8/255), or pixels for l0. Separate several by commas. "
+        "Default: the one that the model was trained for, or else its data set's.",
+    )
+    samples: int | None = resolved(None, "Test images. Default: 1,000; 200 if quick.", least=1)
+    queries: int = resolved(
+        FULL_QUERIES, "Queries that one attack may spend on one image.", least=1
+    )
+    eot: int | None = resolved(
+        None,
+        f"Draws of a random network that a gradient averages. "
+        f"Default: {FULL_EOT}; {QUICK_EOT} if quick.",
+        least=1,
+    )
+    members: int | None = resolved(None, "Use only the first k members.")
+    quick: bool = resolved(False, "A cut-down audit, marked as partial.")
+    oblivious: bool = resolved(
+        False, "Aim --attack at a baseline's network, ignoring its detector."
+    )
+    seed: int = resolved(0, "Fixes every random choice that is not a secret.")
+
+    def steps(self, default_eps: Mapping[str, float], access: Access) -> list[Step]:
+        attacks, levels, epsilons = map(comma_separated, (self.attack, self.knows, self.eps))
+        steps = choose_steps(attacks, levels, self.norm, epsilons, default_eps, access, self.quick)
+        return [replace(step, threat=replace(step.threat, queries=self.queries)) for step in steps]
+
+
+def run_attack(config: AttackConfig, context: Context) -> Path:
+    """Make adversarial images. With no options, run the whole audit."""
+    workspace, placement, key = context.workspace, context.placement, context.key
+    model = ModelFile.open_trusted(config.model, context.trust_code)
+    plan = _plan(config, model)
     if plan.needs_victim or key is not None:
-        card.subkeys(key)  # a wrong key is refused even if the result is cached
-    if slurm:
-        key = key_file_for_jobs(key) if plan.needs_victim and card.design.has_transform else None
-    dataset = workspace.dataset_of(card.artifact, data)
+        model.subkeys(key)  # a wrong key is refused even if the result is cached
+    if context.slurm:
+        key = key_file_for_jobs(key) if plan.needs_victim and model.access.is_keyed else None
+    dataset = dataset_of(model, workspace, context.data)
+    code = model.code_digests | ATTACKS.source_digests(
+        foreign_attacks(s.attack for s in plan.steps)
+    )
+    fingerprint, inputs = model.manifest.key_fingerprint, [model, dataset]
     request = Request(
-        "attack",
-        card.label,
-        _ALGORITHM,
-        {
-            "steps": [[s.attack, s.knows, s.budget.norm, s.budget.json_eps] for s in steps],
-            "audit": plan.is_audit,
-            "quick": quick,
-            "oblivious": oblivious,
-            "samples": samples,
-            "queries": queries,
-            "members": count,
-        },
-        [card.artifact, dataset],
-        seed,
-        card.artifact.manifest.key_fingerprint,
-        card.code_digests,
+        "attack", model.label, _ALGORITHM, plan.settings, inputs, config.seed, fingerprint, code
     )
 
     def compute(scratch: Scratch) -> Result:
-        from advkey.stages.attacking import Assault
+        from advkey.audit.session import Audit
 
-        code = card.code_digests
-        assault = Assault(card, dataset, plan, count, key, seed, workspace, scratch, code)
-        return assault.run(placement)
+        return Audit(model, dataset, plan, key, config.seed, workspace, scratch, code).run(
+            placement
+        )
 
-    return produce_resumably(workspace, request, compute, output, force).path
+    return produce_resumably(
+        workspace, config.keyed(request), compute, context.output, context.force
+    ).path
+
+
+attack = as_function(run_attack, "key", *SPREAD, "data", "trust_code", *STORED)
+
+
+def _plan(config: AttackConfig, model: ModelFile) -> Plan:
+    access, quick = model.access, config.quick
+    if config.oblivious and not (config.attack and access.has_detector):
+        raise AdvkeyError(
+            "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
+        )
+    if config.eot and not access.is_random:
+        raise AdvkeyError("--eot is for a model that answers at random, and this one does not.")
+    steps = config.steps(model.default_eps, access)
+    values = assign(config.set, (step.attack for step in steps))
+    settings = AttackSettings(
+        [(s.attack, s.knows, s.threat.norm, s.threat.json_eps) for s in steps],
+        audit=not config.attack,
+        quick=quick,
+        samples=min(config.samples or (200 if quick else 1000), model.data.counts.test),
+        queries=config.queries,
+        members=model.member_count(config.members),
+        oblivious=config.oblivious,
+        parameters={name: own for name, own in values.items() if own} or None,
+        eot=(config.eot or (QUICK_EOT if quick else FULL_EOT)) if access.is_random else None,
+    )
+    return Plan(steps, settings, access)

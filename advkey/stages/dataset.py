@@ -2,52 +2,77 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
 from advkey.console import note
+from advkey.data.model_input import ModelInput
 from advkey.data.profiles import PROFILES
-from advkey.data.sources import Source, locate
+from advkey.data.sources import NAMES, locate
 from advkey.errors import AdvkeyError
-from advkey.search.budget import Budget
-from advkey.store.artifact import Artifact, StrPath
+from advkey.manifests.dataset import SPLITS, DatasetFile
+from advkey.manifests.records import Counts, DataDetails, DataInfo
+from advkey.stages.options import Config, Context, flag_of, resolved
+from advkey.store.artifact import StrPath
 from advkey.store.atomic import writing
 from advkey.store.tensor_file import Chunks
-from advkey.store.workspace import Request, Result, Workspace
+from advkey.store.workspace import Request, Result
+from advkey.threat import ThreatModel
+
+if TYPE_CHECKING:
+    from advkey.data.importer import Imported
 
 _ALGORITHM = 2
+
+SOURCES = f"{', '.join(NAMES)}, or your own folder, .npz, .csv or .parquet."
 
 Size = int | str | tuple[int, int] | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(Config):
+    """The options of any stage that reads a user's images."""
+
+    size: Size = resolved(None, "Resize images to N or HxW.")
+    group_column: str | None = resolved(
+        None, "Keep rows that agree in this column, such as a patient, in one split."
+    )
+    data: StrPath | None = resolved(None, "Folder in which data sets by name are kept.")
+
+
 def import_dataset(
-    source: StrPath,
-    size: Size,
-    data: StrPath | None,
-    workspace: Workspace,
-    force: bool,
-    group_column: str | None = None,
-) -> Artifact:
+    source: StrPath, config: DataConfig, context: Context, model: ModelInput | None = None
+) -> DatasetFile:
+    """With a `model` that was trained elsewhere, test images are enough."""
     if Path(source).suffix == ".safetensors":
-        for option, value in (("--size", size), ("--group-column", group_column)):
-            if value is not None:
+        for name in ("size", "group_column"):
+            if getattr(config, name) is not None:
                 raise AdvkeyError(
-                    f"{option} cannot change a dataset file. Give the images themselves."
+                    f"{flag_of(name)} cannot change a dataset file. Give the images themselves."
                 )
-        return Artifact.open(source, "dataset")
-    found = locate(str(source), None if data is None else Path(data))
-    height_and_width = _parse_size(size)
-    asked = [found.stamp(), size, group_column]
+        if model and (model.crop or model.classes):
+            raise AdvkeyError("This model has its own crop or classes. Give the images themselves.")
+        return DatasetFile.open(source)
+    found = locate(str(source), None if config.data is None else Path(config.data))
+    size, workspace = _parse_size(config.size) or (model.size if model else None), context.workspace
+    asked = [found.stamp(), config.size, config.group_column, *filter(None, [model])]
     with ExitStack() as files:
 
         def compute() -> Result:
+            from advkey.data.importer import read
+
             spool = files.enter_context(TemporaryFile(dir=workspace.folder("datasets")))
             with writing(workspace.root):
-                return _import(found, height_and_width, group_column, spool)
+                return _stored(
+                    found.name, read(found, size, config.group_column, spool, model), model
+                )
 
-        request = Request("dataset", found.name, _ALGORITHM, {}, outside=asked)
-        return workspace.produce(request, compute, force=force)
+        request = Request(
+            "dataset", found.name, _ALGORITHM, None, outside=asked, may_be_stored=True
+        )
+        return DatasetFile.open(workspace.produce(request, compute, force=context.force).path)
 
 
 def _parse_size(size: Size) -> tuple[int, int] | None:
@@ -58,32 +83,22 @@ def _parse_size(size: Size) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _import(
-    source: Source, size: tuple[int, int] | None, group_column: str | None, spool: IO[bytes]
-) -> Result:
-    from advkey.data.importer import read
-
-    imported = read(source, size, group_column, spool)
-    counts = {name: len(split.labels) for name, split in imported.splits.items()}
+def _stored(name: str, imported: "Imported", model: ModelInput | None) -> Result:
+    counts = {split: len(own.labels) for split, own in imported.splits.items()}
     note(
-        f"{source.name}: {len(imported.classes)} classes at {'×'.join(map(str, imported.shape))}; "
-        + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        f"{name}: {len(imported.classes):,} classes at {'×'.join(map(str, imported.shape))}; "
+        + ", ".join(f"{count:,} {split}" for split, count in counts.items())
     )
     contents: dict[str, Any] = {}
-    for name, split in imported.splits.items():
-        contents[f"{name}.labels"] = split.labels
-        pieces = (chunk.ravel() for chunk in split.chunks())
-        contents[f"{name}.images"] = Chunks("uint8", (counts[name], *imported.shape), pieces)
-    facts: dict[str, Any] = {
-        "name": source.name,
-        "classes": imported.classes,
-        "shape": imported.shape,
-    }
-    facts |= {"profile": imported.profile, "counts": counts}
-    if imported.seen is not None:
-        facts["seen"] = imported.seen
+    for split in SPLITS:
+        own, count = imported.splits.get(split), counts.setdefault(split, 0)
+        contents[f"{split}.labels"] = Chunks("int64", (count,), [own.labels] if own else [])
+        pieces = (chunk.ravel() for chunk in (own.chunks() if own else ()))
+        contents[f"{split}.images"] = Chunks("uint8", (count, *imported.shape), pieces)
     if imported.budgets:
-        facts["budgets"] = imported.budgets
-        budget = Budget.parse("linf", PROFILES[imported.budgets].eps["linf"])
+        budget = ThreatModel.parse("linf", PROFILES[imported.budgets].eps["linf"])
         note(f"Attacks and adversarial training will default to {budget}.")
-    return Result(contents, {"data": facts})
+    facts = imported.classes, imported.shape, imported.profile, Counts(**counts), imported.budgets
+    return Result(
+        contents, DataDetails(DataInfo(name, *facts, imported.seen, model.crop if model else None))
+    )

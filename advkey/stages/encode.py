@@ -1,153 +1,90 @@
 """encode-dataset: import images, and draw each member's transform and label codes from the key."""
 
-from __future__ import annotations
-
 import inspect
-from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from advkey.console import progress
 from advkey.defenses import DEFENSES
-from advkey.defenses.card import DataCard
-from advkey.defenses.codes import draw_codebook
 from advkey.defenses.design import Design
-from advkey.errors import AdvkeyError, require_known
-from advkey.keys import Key, KeyStream
-from advkey.plugins import is_user_code, resolve, source_digests
-from advkey.stages.dataset import Size, import_dataset
-from advkey.store.artifact import Artifact, StrPath
-from advkey.store.keyfile import KeyLike, find_key
-from advkey.store.tensor_file import Chunks
-from advkey.store.workspace import Request, Result, Workspace
+from advkey.errors import AdvkeyError
+from advkey.manifests.records import EncodedSettings
+from advkey.parameters import Assignments, assign, checked
+from advkey.stages.dataset import SOURCES, DataConfig, import_dataset
+from advkey.stages.options import STORED, Config, Context, argument, as_function, flag_of, resolved
+from advkey.store.artifact import StrPath
+from advkey.store.keyfile import find_key
+from advkey.training.encoding import Encoding, default_context
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-_ALGORITHM = 1
 _MOST_MEMBERS = 100
-_DENSE_CHUNK_BYTES = 32 << 20
 
 
-def encode_dataset(
-    source: StrPath,
-    *,
-    defense: str = "pseudorandom",
-    members: int | None = None,
-    transform: str | None = None,
-    hash: str | None = None,
-    code_bits: int | None = None,
-    code_weight: int | None = None,
-    size: Size = None,
-    group_column: str | None = None,
-    dense: bool = False,
-    unkeyed: bool = False,
-    context: str | None = None,
-    key: KeyLike = None,
-    data: StrPath | None = None,
-    output: StrPath | None = None,
-    artifacts: StrPath | Workspace | None = None,
-    force: bool = False,
-) -> Path:
-    """Prepare `source` for training under a defense, and return the encoded data's path."""
-    designer = resolve("defense", require_known("defense", defense, DEFENSES), DEFENSES)
-    given = {"members": members, "transform": transform, "hash": hash}
-    given |= {"code_bits": code_bits, "code_weight": code_weight}
+@dataclass(frozen=True, kw_only=True)
+class DefenseOptions(Config):
+    """Each goes to the defense's function, if that takes it."""
+
+    members: int | None = resolved(None, "Networks in the ensemble. Default: 3; plain 1.")
+    transform: str | None = resolved(
+        None,
+        "block-shuffle, block-flip, block-substitute, your own module:Class, or for diversified "
+        "BASIS/OPERATOR[/REGION], several separated by commas. Default: dct/flip/bands.",
+    )
+    hash: str | None = resolved(None, "hmac-sha256, hmac-sha512, or the paper's sha256 or sha512.")
+    code_bits: int | None = resolved(None, "Bits in each multi-bit label.")
+    code_weight: int | None = resolved(None, "Bits set in each label; 0 allows any.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodeConfig(DataConfig, DefenseOptions):
+    source: StrPath = argument(SOURCES)
+    defense: str = resolved("pseudorandom", f"{', '.join(DEFENSES)}.")
+    set: Assignments = resolved(
+        None, "NAME=VALUE: a parameter of the transform. Repeatable. See `advkey parameters`."
+    )
+    dense: bool = resolved(False, "Also store the expanded bytes: 32× a member.")
+    unkeyed: bool = resolved(False, "Build the twin that has no transform.")
+    context: str | None = resolved(
+        None, "What sub-keys are derived for. Default: the data's digest and defense."
+    )
+    key_number: int = resolved(
+        1, "Take the nth of many unrelated keys that follow from yours.", least=1
+    )
+
+
+def run_encode_dataset(config: EncodeConfig, context: Context) -> Path:
+    """Import images, and draw each member's transform and labels from the key."""
+    designer = DEFENSES.load(DEFENSES.known(config.defense))
+    given = {each.name: getattr(config, each.name) for each in fields(DefenseOptions)}
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - inspect.signature(designer).parameters.keys():
-        raise AdvkeyError(f"--{name.replace('_', '-')} does not apply to --defense {defense}.")
-    if members is not None and not 1 <= members <= _MOST_MEMBERS:
+        raise AdvkeyError(f"{flag_of(name)} does not apply to --defense {config.defense}.")
+    if config.members is not None and not 1 <= config.members <= _MOST_MEMBERS:
         raise AdvkeyError(f"--members must be from 1 to {_MOST_MEMBERS}.")
 
-    workspace = Workspace.at(artifacts)
-    dataset = import_dataset(source, size, data, workspace, force, group_column)
-    card = DataCard.of(dataset)
-    design: Design = designer(card.profile, len(card.classes), **options)
-    if unkeyed:
-        design = design.twin()
-    if dense and design.transform_names != ["injection"]:
+    dataset = import_dataset(config.source, config, context)
+    design = designer(dataset.data.defaults, len(dataset.data.classes), **options)
+    if not isinstance(design, Design):
+        raise AdvkeyError(f"The defense '{config.defense}' must return an advkey.Design.")
+    design = _with_parameters(design, config.set) if config.set else design
+    design = design.twin() if config.unkeyed else design
+    if config.dense and design.transform_names != ["injection"]:
         raise AdvkeyError("--dense expands the injection, which this defense does not use.")
-    master = find_key(key) if design.needs_key else None
-    return encode(dataset, design, master, workspace, context, dense, output, force).path
+    key = find_key(context.key) if design.needs_key else None
+    purpose = config.context or default_context(dataset, design)
+    purpose += f"/key {config.key_number}" * bool(key and config.key_number > 1)
+    encoding = Encoding(dataset, EncodedSettings(design, purpose, config.dense), key)
+    request = config.keyed(encoding.request)
+    return context.workspace.produce(request, encoding.draw, context.output, context.force).path
 
 
-def encode(
-    dataset: Artifact,
-    design: Design,
-    key: Key | None,
-    workspace: Workspace,
-    context: str | None = None,
-    dense: bool = False,
-    output: StrPath | None = None,
-    force: bool = False,
-    codes_of: Artifact | None = None,
-) -> Artifact:
-    """With `codes_of`, members take that model's label codes and draw none of their own."""
-    key = key if design.needs_key else None
-    context = context or f"{dataset.digest}/{design.defense}"
-    request = Request(
-        "encoded",
-        f"{DataCard.of(dataset).name}-{design.label}",
-        _ALGORITHM,
-        {"design": asdict(design), "context": context, "dense": dense},
-        [dataset, codes_of] if codes_of else [dataset],
-        key_fingerprint=key.fingerprint if key else None,
-        outside=source_digests(design.transform_names),
-    )
-    return workspace.produce(
-        request, lambda: _draw(dataset, design, key, context, dense, codes_of), output, force
-    )
+encode_dataset = as_function(run_encode_dataset, "key", *STORED)
 
 
-def _draw(
-    dataset: Artifact,
-    design: Design,
-    key: Key | None,
-    context: str,
-    dense: bool,
-    codes_of: Artifact | None,
-) -> Result:
-    import torch
+def _with_parameters(design: Design, given: Assignments) -> Design:
+    from advkey.transforms.base import transform_parameters
 
-    from advkey.transforms.base import build_transform, check_contract
-
-    card = DataCard.of(dataset)
-    contents: dict[str, Any] = {}
-    for index in range(design.members):
-        codebook = torch.eye(len(card.classes), len(card.classes) + design.noise_class)
-        if codes_of:
-            codebook = codes_of.tensors()[f"codebook.{index}"]
-        elif key and design.code:
-            stream = KeyStream(key.subkey(context, "codes", index))
-            codebook = torch.tensor(draw_codebook(stream, len(card.classes), **design.code))
-        contents[f"codebook.{index}"] = codebook.to(torch.uint8)
-    if key and design.has_transform:
-        for index, subkey in enumerate(design.subkeys(key, context, "transform")):
-            contents[f"subkey.{index}"] = torch.tensor(list(subkey), dtype=torch.uint8)
-            spec = design.transform_of(index)
-            if is_user_code(spec["name"]):
-                check_contract(spec, subkey, card.shape)
-            else:
-                drawn = build_transform(spec, subkey, card.shape).state_dict()
-                contents |= {f"{name}.{index}": value for name, value in drawn.items()}
-    if dense:
-        tensors = dataset.tensors()
-        for split in ("train", "val", "test"):
-            images = tensors[f"{split}.images"]
-            for index in range(design.members):
-                table = contents[f"table.{index}"]
-                name, shape = f"{split}.encoded.{index}", (*images.shape, table.shape[1])
-                contents[name] = Chunks("uint8", shape, _expanded(name, images, table))
-    return Result(contents, {"data": dataset.details["data"]})
-
-
-def _expanded(name: str, images: Tensor, table: Tensor) -> Iterator[Any]:
-    """Every chunk is the same buffer, so the writer must be done with one before the next."""
-    from advkey import kernels
-
-    buffer = table.new_empty(_DENSE_CHUNK_BYTES // table.shape[1], table.shape[1])
-    with progress(f"Expanding {name}", images.numel()) as advance:
-        for pixels in images.flatten().split(len(buffer)):
-            yield kernels.expand(pixels, table, buffer[: len(pixels)]).numpy()
-            advance(len(pixels))
+    values = assign(given, design.transform_names)
+    specs = [
+        spec | checked(name, values[name], transform_parameters(name))
+        for name, spec in zip(design.transform_names, design.transforms, strict=True)
+    ]
+    return replace(design, transforms=specs)

@@ -1,96 +1,104 @@
 """evaluate: judge clean, harmlessly changed and adversarial images, a row each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from advkey.attacks.levels import LEVELS
-from advkey.defenses.card import ModelCard
 from advkey.errors import AdvkeyError, require_known
-from advkey.search.budget import NORMS, Budget
-from advkey.stages.inputs import open_with_runs
-from advkey.store.artifact import Artifact, StrPath, file_digest
-from advkey.store.keyfile import KeyLike
-from advkey.store.workspace import Request, Result, Workspace
+from advkey.manifests.dataset import dataset_of
+from advkey.manifests.model import ModelFile
+from advkey.manifests.records import EvaluationSettings
+from advkey.manifests.results import AttackFile
+from advkey.stages.options import STORED, Config, Context, argument, as_function, resolved
+from advkey.store.artifact import StrPath, file_digest
+from advkey.store.workspace import Request, Result
+from advkey.threat import LEVELS, NORMS, ThreatModel
 
 _ALGORITHM = 3
 _ARRAYS = (".npz", ".npy")
 
 
-def evaluate(
-    model: StrPath,
-    *attacks: StrPath,
-    members: int | None = None,
-    knows: str | None = None,
-    norm: str | None = None,
-    eps: str | float | None = None,
-    key: KeyLike = None,
-    device: str | None = None,
-    data: StrPath | None = None,
-    trust_code: bool = False,
-    output: StrPath | None = None,
-    artifacts: StrPath | Workspace | None = None,
-    force: bool = False,
-) -> Path:
-    """Return the evaluation's path. `knows`, `norm` and `eps` describe images made elsewhere."""
-    workspace = Workspace.at(artifacts)
-    card = ModelCard.open(model, trust_code)
-    paths = list(dict.fromkeys(map(Path, attacks)))
+@dataclass(frozen=True, kw_only=True)
+class EvaluateConfig(Config):
+    model: StrPath = argument("The path that `train` or `import-model` printed.")
+    attacks: Sequence[StrPath] = argument(
+        "Paths that `attack` printed, or an .npz, .npy or PNG folder made elsewhere.", ()
+    )
+    members: int | None = resolved(None, "Use only the first k members.")
+    knows: str | None = resolved(None, "What the maker of outside images knew. Default: key.")
+    norm: str | None = resolved(None, "The norm of outside images: linf (the default), l2 or l0.")
+    eps: str | float | None = resolved(
+        None, "The budget of outside images. Default: as for `attack`."
+    )
+
+
+def run_evaluate(config: EvaluateConfig, context: Context) -> Path:
+    """Judge a model on clean, harmlessly changed and adversarial images."""
+    workspace, model = context.workspace, ModelFile.open_trusted(config.model, context.trust_code)
+    paths = list(dict.fromkeys(map(Path, config.attacks)))
     foreign = [p for p in paths if p.name and (p.is_dir() or p.suffix.lower() in _ARRAYS)]
-    ours = [_open_attack(path, card) for path in paths if path not in foreign]
-    if not foreign and (knows, norm, eps) != (None, None, None):
+    ours = [_open_attack(path, model) for path in paths if path not in foreign]
+    if not foreign and (config.knows, config.norm, config.eps) != (None, None, None):
         raise AdvkeyError(
             "--knows, --norm and --eps describe images made elsewhere; none is given."
         )
-    knows = require_known("level", knows or LEVELS[-1], LEVELS)
-    norm = require_known("norm", norm or NORMS[0], NORMS)
-    budget = Budget.parse(norm, card.default_eps[norm] if eps is None else eps)
+    knows = require_known("level", config.knows or model.access.levels[-1], LEVELS)
+    norm = require_known("norm", config.norm or NORMS[0], NORMS)
+    eps = model.default_eps[norm] if config.eps is None else config.eps
+    threat = replace(ThreatModel.parse(norm, eps), knows=knows)
 
-    count = card.member_count(_attacked_members(ours, card) if members is None else members)
-    subkeys = card.subkeys(key)[:count]
-    dataset = workspace.dataset_of(card.artifact, data)
-    described = {"knows": knows, "norm": norm, "eps": budget.json_eps} if foreign else {}
+    count = model.member_count(
+        _attacked_members(ours, model) if config.members is None else config.members
+    )
+    subkeys = model.subkeys(context.key)[:count]
+    dataset = dataset_of(model, workspace, context.data)
     request = Request(
         "evaluation",
-        card.label,
+        model.label,
         _ALGORITHM,
-        {"members": count, **described},
-        [card.artifact, dataset, *ours],
-        card.artifact.manifest.seed,
-        card.artifact.manifest.key_fingerprint,
-        [card.code_digests, [_digests(path) for path in foreign]],
+        EvaluationSettings(count, knows, norm, threat.json_eps)
+        if foreign
+        else EvaluationSettings(count),
+        [model, dataset, *ours],
+        model.manifest.seed,
+        model.manifest.key_fingerprint,
+        [model.code_digests, [_digests(path) for path in foreign]],
     )
 
     def compute() -> Result:
-        from advkey.stages.judging import Judging
+        from advkey.audit.evaluation import Judging
 
-        judging = Judging(card, dataset, subkeys, device)
-        for artifact in ours:
-            judging.add_attack(artifact)
+        judging = Judging(model, dataset, subkeys, context.device)
+        for attack in ours:
+            judging.add_attack(attack)
         for path in foreign:
-            judging.add_foreign(path, knows, budget)
+            judging.add_foreign(path, threat)
         return judging.result()
 
-    return workspace.produce(request, compute, output, force).path
+    return workspace.produce(config.keyed(request), compute, context.output, context.force).path
 
 
-def _open_attack(path: Path, card: ModelCard) -> Artifact:
+evaluate = as_function(run_evaluate, "key", "device", "data", "trust_code", *STORED)
+
+
+def _open_attack(path: Path, model: ModelFile) -> AttackFile:
     """Only an attack that knew nothing of its victim says anything about another model."""
-    attack = open_with_runs(path, "attack")
-    knew_nothing = all(run["knows"] == "nothing" for run in attack.details["runs"])
-    same_data = attack.input_digest("dataset") == card.artifact.input_digest("dataset")
-    if attack.input_digest("model") != card.artifact.digest and not (knew_nothing and same_data):
+    attack = AttackFile.open(path)
+    knew_nothing = all(run.knows == "nothing" for run in attack.details.runs)
+    same_data = attack.input_digest("dataset") == model.input_digest("dataset")
+    if attack.input_digest("model") != model.digest and not (knew_nothing and same_data):
         raise AdvkeyError(
             f"{path} was made against another model, so it would understate the error of "
-            f"{card.artifact.path}. Run `advkey attack` on that model."
+            f"{model.path}. Run `advkey attack` on that model."
         )
     return attack
 
 
-def _attacked_members(attacks: Sequence[Artifact], card: ModelCard) -> int | None:
+def _attacked_members(attacks: Sequence[AttackFile], model: ModelFile) -> int | None:
     counts = {
-        attack.settings["members"]
+        attack.settings.members
         for attack in attacks
-        if attack.input_digest("model") == card.artifact.digest
+        if attack.input_digest("model") == model.digest
     }
     if len(counts) > 1:
         raise AdvkeyError("These attacks used different --members. Evaluate them one at a time.")

@@ -1,32 +1,27 @@
 """The work behind `inspect --figure`."""
 
-from pathlib import Path
-
 from advkey.errors import AdvkeyError, require_known
-from advkey.plugins import require_trust, resolve
+from advkey.manifests.dataset import DataArtifact, DatasetFile
+from advkey.manifests.model import EncodedFile, TrainedFile
+from advkey.registry import require_trust
 from advkey.reporting.figures import FIGURES
+from advkey.stages.options import Context
 from advkey.store.artifact import Artifact, StrPath
-from advkey.store.keyfile import KeyLike
 
 FORMATS = ("png", "svg", "pdf")
 
 
-def figure(
-    file: StrPath,
-    name: str,
-    format: str = "png",
-    *,
-    key: KeyLike = None,
-    device: str | None = None,
-    data: Path | None = None,
-    trust_code: bool = False,
-) -> bytes:
+def figure(file: StrPath, name: str, format: str, context: Context) -> bytes:
     """Draw one of the papers' figures, and return the file's contents."""
     require_known("figure", name, FIGURES)
     if format not in FORMATS:
         raise AdvkeyError("End the name of a figure's file with .png, .svg or .pdf.")
-    artifact = Artifact.open(file)
-    if (kind := artifact.manifest.kind) not in ("dataset", "encoded", "model"):
+    kinds: dict[str, type[DataArtifact]] = {
+        "dataset": DatasetFile,
+        "encoded": EncodedFile,
+        "model": TrainedFile,
+    }
+    if (kind := Artifact.open(file).manifest.kind) not in kinds:
         raise AdvkeyError(
             f"{file} is of kind '{kind}'. Draw figures from a model, encoded data or a dataset."
         )
@@ -34,7 +29,8 @@ def figure(
     from advkey.reporting.drawing import rendered
     from advkey.reporting.figures.source import Source
 
-    source = Source(artifact, key, device, data, trust_code)
-    require_trust((spec["name"] for spec in source.specs), trust_code)
-    draw = resolve("figure", name, FIGURES)
-    return rendered(lambda: draw(source), format)
+    source = Source(
+        kinds[kind].open(file), context.key, context.device, context.data, context.trust_code
+    )
+    require_trust((str(spec["name"]) for spec in source.specs), context.trust_code)
+    return rendered(lambda: FIGURES.load(name)(source), format)

@@ -1,38 +1,41 @@
 """report: turn evaluations into comparison tables."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from advkey.errors import AdvkeyError, require_known
-from advkey.stages.inputs import open_with_runs
+from advkey.manifests.results import EvaluationFile
+from advkey.stages.options import Config, Context, argument, as_function, option
 from advkey.store.artifact import StrPath
 
 
-def report(
-    *evaluations: StrPath,
-    format: str = "table",
-    by: str | None = None,
-    brief: bool = False,
-    gallery: bool = False,
-    colour: bool = False,
-    width: int = 80,
-) -> str:
-    """Return the report as text.
+@dataclass(frozen=True, kw_only=True)
+class ReportConfig(Config):
+    evaluations: Sequence[StrPath] = argument("Paths that `evaluate` printed.", ())
+    format: str = option("table", "table, markdown, csv, json, latex or html.")
+    by: str | None = option(None, "class: add each class's figures.")
+    brief: bool = option(False, "Only the leading tables, and those by class.")
+    gallery: bool = option(
+        False,
+        "Put test images and working exploits in the page, which must then stay private.",
+        "--gallery/--no-gallery",
+    )
 
-    Args:
-        evaluations: Paths that `evaluate` returned.
-        format: table, markdown, csv, json, latex or html.
-        by: "class" adds each class's figures.
-        brief: Keep only the leading tables, and those by class.
-        gallery: Put test images and working exploits in a page, which must then stay private.
-        colour: Use bold text in the format `table`.
-        width: The columns that the format `table` may fill.
-    """
-    if not evaluations:
+
+def run_report(config: ReportConfig, context: Context) -> str:
+    """Compare evaluations, worst case first."""
+    if not config.evaluations:
         raise AdvkeyError("report needs at least one path that `advkey evaluate` printed.")
-    if by is not None:
-        require_known("--by", by, ["class"])
-    artifacts = [open_with_runs(path, "evaluation") for path in evaluations]
+    if config.by is not None:
+        require_known("--by", config.by, ["class"])
+    files = list(map(EvaluationFile.open, config.evaluations))
 
-    from advkey.reporting.evaluation import Evaluation
     from advkey.reporting.formats import render
+    from advkey.reporting.results import Evaluation
 
-    opened = [Evaluation(artifact.rows(), artifact.details, artifact) for artifact in artifacts]
-    return render(opened, format, by is not None, not brief, colour, width, gallery)
+    opened = [Evaluation(file.rows(), file.details, file) for file in files]
+    layout = context.colour, context.width, config.gallery
+    return render(opened, config.format, config.by is not None, not config.brief, *layout)
+
+
+report = as_function(run_report, "colour", "width")

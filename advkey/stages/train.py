@@ -1,194 +1,132 @@
 """train: fit each member, then set the rule on the validation split."""
 
-from dataclasses import asdict, dataclass, replace
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from advkey.defenses.card import DataCard, ModelCard
 from advkey.defenses.design import Design
-from advkey.defenses.stored import code_names, design_of
 from advkey.errors import AdvkeyError, require_known
-from advkey.jobs.placement import Placement
-from advkey.plugins import require_trust, source_digests
-from advkey.search.budget import Budget
-from advkey.store.artifact import Artifact, StrPath, file_digest
-from advkey.store.workspace import Request, Result, Workspace
-from advkey.training.schedules import Schedule, choose_schedule
+from advkey.manifests.dataset import dataset_of
+from advkey.manifests.model import EncodedFile, TrainedFile
+from advkey.networks import NETWORKS
+from advkey.registry import require_trust
+from advkey.stages.options import SPREAD, STORED, Config, Context, argument, as_function, resolved
+from advkey.store.artifact import StrPath
+from advkey.store.workspace import Result
+from advkey.threat import ThreatModel
+from advkey.training.plan import OperatingPoint, TrainingPlan, choose_schedule, schedule_options
 
-ALGORITHM = 3
+_RULE_CHOICES = {
+    "ties": ("reject", "first"),
+    "aggregate": ("sum", "learnt"),
+    "rule": ("integrated", "generative"),
+}
 
 
-def train(
-    encoded: StrPath,
-    *,
-    arch: str | None = None,
-    schedule: str = "fast",
-    epochs: int | None = None,
-    steps: int | None = None,
-    init: StrPath | None = None,
-    undo_table: bool = False,
-    adversarial: str | float | None = None,
-    reject_rate: float | None = None,
-    accuracy: float | None = None,
-    match: StrPath | None = None,
-    match_members: int | None = None,
-    tau: float | None = None,
-    ties: str | None = None,
-    aggregate: str | None = None,
-    rule: str | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    slurm: bool = False,
-    partition: str | None = None,
-    time: int | None = None,
-    gpus: int = 0,
-    data: StrPath | None = None,
-    trust_code: bool = False,
-    output: StrPath | None = None,
-    artifacts: StrPath | Workspace | None = None,
-    force: bool = False,
-) -> Path:
-    """Train a model on encoded data, and return its path. No key is needed."""
-    workspace = Workspace.at(artifacts)
-    placement = Placement.parse(device, slurm, partition, time, gpus)
-    source = Artifact.open(encoded, "encoded")
-    design = design_of(source)
-    require_trust(code_names(source.settings["design"]), trust_code)
-    if steps is not None and steps < 1:
-        raise AdvkeyError("--steps must be at least 1.")
-    if sum(given is not None for given in (reject_rate, accuracy, match)) > 1:
-        raise AdvkeyError("Give one of --reject-rate, --accuracy and --match.")
-    if match is not None:
-        accuracy = _accuracy_of(match, match_members, source)
-    elif match_members is not None:
-        raise AdvkeyError("--match-members needs --match.")
-    if accuracy is None and reject_rate is None:
-        reject_rate = design.reject_rate
-    card = DataCard.of(source)
-    eps = design.adversarial_eps and Budget.parse("linf", design.adversarial_eps).eps
-    if adversarial is not None:
-        eps = min(Budget.parse("linf", adversarial, "--adversarial").eps, 1.0)
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Config):
+    encoded: StrPath = argument("The path that `encode-dataset` printed.")
+    name: str | None = resolved(None, "The model's name in reports.")
+    arch: str | None = resolved(
+        None, f"{', '.join(NETWORKS)}, a torchvision name, or module:function."
+    )
+    schedule: str = resolved("fast", "fast (ours) or paper.")
+    epochs: int | None = resolved(None, "Default: the schedule's.", least=1)
+    steps: int | None = resolved(None, "Stop after this many batches, to try a set-up.", least=1)
+    init: StrPath | None = resolved(
+        None, "Start from these weights of --arch: safetensors, .pt, .pth or .ckpt."
+    )
+    undo_table: bool = resolved(
+        False, "An ablation: turn the injection's digests back into pixels."
+    )
+    adversarial: str | float | None = resolved(
+        None, "Train against attacks within this L∞ distance, such as 8/255."
+    )
+    reject_rate: float | None = resolved(
+        None, "Set the threshold to reject this share of validation images."
+    )
+    accuracy: float | None = resolved(None, "Or set it as high as this validation accuracy allows.")
+    match: StrPath | None = resolved(None, "Or take that accuracy from this other model.")
+    match_members: int | None = resolved(None, "From its first k members.")
+    tau: float | None = resolved(None, "Multi-bit labels: largest L1 distance accepted.")
+    ties: str | None = resolved(
+        None, "Multi-bit labels: reject a tie (the default), or take the first."
+    )
+    aggregate: str | None = resolved(None, "One-hot labels: sum (the default) or learnt.")
+    rule: str | None = resolved(None, "gat: integrated (the default) or generative.")
+    seed: int = resolved(0, "Fixes every random choice that is not a secret.")
+
+
+def run_train(config: TrainConfig, context: Context) -> Path:
+    """Train a model on encoded data. Needs no key."""
+    workspace, placement = context.workspace, context.placement
+    encoded = EncodedFile.open(config.encoded)
+    require_trust(encoded.code_names, context.trust_code)
+    design, point = _with_rule_options(encoded.design, config), _operating_point(config, encoded)
+    asked = replace(
+        schedule_options(design, encoded.data),
+        kind=config.schedule,
+        arch=config.arch,
+        epochs=config.epochs,
+        pretrained=config.init is not None,
+    )
+    if config.adversarial is not None:
+        eps = min(ThreatModel.parse("linf", config.adversarial, "--adversarial").eps, 1.0)
+        asked = replace(asked, eps=eps)
         if design.guard and "eps" in design.guard:
             design = replace(design, guard=design.guard | {"eps": eps})
-    chosen = choose_schedule(
-        schedule,
-        design,
-        card,
-        arch=arch,
-        epochs=epochs,
-        pretrained=init is not None,
-        undo_table=undo_table,
-        eps=eps,
+    schedule = replace(choose_schedule(design, asked, config.undo_table), steps=config.steps)
+    dataset, init = (
+        dataset_of(encoded, workspace, context.data),
+        None if config.init is None else Path(config.init),
     )
-    job = Training(
-        source,
-        workspace.dataset_of(source, data),
-        _with_rule_options(design, tau=tau, ties=ties, aggregate=aggregate, rule=rule),
-        replace(chosen, steps=steps),
-        None if init is None else Path(init),
-        OperatingPoint(reject_rate, accuracy),
-        seed,
+    plan = TrainingPlan(
+        encoded, dataset, design, schedule, init, point, config.seed, config.name or None
     )
-    return job.run(workspace, placement, output, force).path
+
+    def compute() -> Result:
+        from advkey.training.ensemble import train_model
+
+        return train_model(plan, workspace, placement, context.force)
+
+    return workspace.produce(
+        config.keyed(plan.request), compute, context.output, context.force
+    ).path
 
 
-@dataclass(frozen=True)
-class OperatingPoint:
-    """Where to put the threshold. With neither figure, the rule keeps its own."""
-
-    reject_rate: float | None = None
-    accuracy: float | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 <= (self.reject_rate or 0) < 1:
-            raise AdvkeyError("--reject-rate is a fraction from 0 to below 1, such as 0.02.")
-        if not 0 <= (self.accuracy or 0) <= 1:
-            raise AdvkeyError("--accuracy is a fraction from 0 to 1, such as 0.98.")
+train = as_function(run_train, *SPREAD, "data", "trust_code", *STORED)
 
 
-@dataclass(frozen=True)
-class Training:
-    encoded: Artifact
-    dataset: Artifact
-    design: Design
-    schedule: Schedule
-    init: Path | None
-    point: OperatingPoint
-    seed: int
-
-    @property
-    def label(self) -> str:
-        is_undone = self.schedule.decoder == "fitted" and self.design.has_transform
-        return self.design.label + "-table-undone" * is_undone
-
-    def run(
-        self,
-        workspace: Workspace,
-        placement: Placement,
-        output: StrPath | None = None,
-        force: bool = False,
-    ) -> Artifact:
-        init = [("init", file_digest(self.init), self.init)] if self.init else []
-        member_settings = {"schedule": asdict(self.schedule), "init": init[0][1] if init else None}
-        request = Request(
-            "model",
-            f"{DataCard.of(self.dataset).name}-{self.label}",
-            ALGORITHM,
-            {
-                **member_settings,
-                "design": asdict(self.design),
-                "context": self.encoded.settings["context"],
-                **asdict(self.point),
-            },
-            [self.encoded, self.dataset],
-            self.seed,
-            self.encoded.manifest.key_fingerprint,
-            source_digests([self.schedule.arch, *self.design.transform_names]),
-            init,
-        )
-
-        def compute() -> Result:
-            from advkey.stages.fitting import Fitting
-
-            # Not the defense's name or key: any model that needs the same network shares it.
-            each = replace(
-                request,
-                kind="member",
-                name=DataCard.of(self.dataset).name,
-                settings=member_settings,
-                inputs=[self.dataset],
-                key_fingerprint=None,
-            )
-            fitting = Fitting(self, each, workspace, placement.home, force)
-            if placement.is_spread:
-                placement.run(fitting.jobs(), workspace.folder("jobs"))
-                fitting = replace(fitting, force=False)
-            return fitting.model()
-
-        return workspace.produce(request, compute, output, force)
+def _operating_point(config: TrainConfig, encoded: EncodedFile) -> OperatingPoint:
+    given = [config.reject_rate, config.accuracy, config.match]
+    if given.count(None) < 2:
+        raise AdvkeyError("Give one of --reject-rate, --accuracy and --match.")
+    if config.match is None:
+        if config.match_members is not None:
+            raise AdvkeyError("--match-members needs --match.")
+        if given.count(None) == 3:
+            return OperatingPoint(encoded.design.reject_rate)
+        return OperatingPoint(config.reject_rate, config.accuracy)
+    other = TrainedFile.open(config.match)
+    if other.input_digest("dataset") != encoded.input_digest("dataset"):
+        raise AdvkeyError(f"--match needs a model of the same dataset, and {other.path} is not.")
+    if (count := other.member_count(config.match_members)) == other.members:
+        return OperatingPoint(accuracy=other.details.validation.correct / other.data.counts.val)
+    if other.details.accuracies is None:
+        raise AdvkeyError(f"{other.path} has no figure for {count} members. Train it again.")
+    return OperatingPoint(accuracy=other.details.accuracies[count - 1])
 
 
-def _accuracy_of(model: StrPath, members: int | None, encoded: Artifact) -> float:
-    card = ModelCard.open(model, trust_code=True)  # only its manifest is read
-    if card.artifact.input_digest("dataset") != encoded.input_digest("dataset"):
-        raise AdvkeyError(f"--match needs a model of the same dataset, and {model} is not.")
-    count, details = card.member_count(members), card.artifact.details
-    if count == card.design.members:
-        return float(details["validation"]["correct"] / card.data.counts["val"])
-    if "accuracies" not in details:
-        raise AdvkeyError(f"{model} has no figure for {count} members. Train it again.")
-    return float(details["accuracies"][count - 1])
-
-
-def _with_rule_options(design: Design, **given: Any) -> Design:
+def _with_rule_options(design: Design, config: TrainConfig) -> Design:
+    given = {name: getattr(config, name) for name in ("tau", *_RULE_CHOICES)}
     options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - design.rule.keys():
-        raise AdvkeyError(f"--{name} does not apply to the rule of --defense {design.defense}.")
-    require_known("--ties", options.get("ties", "reject"), ["reject", "first"])
-    require_known("--aggregate", options.get("aggregate", "sum"), ["sum", "learnt"])
-    require_known("--rule", options.get("rule", "integrated"), ["integrated", "generative"])
-    if "tau" in options:
-        options["tau"] = float(options["tau"])
-        if not 0 <= options["tau"] < float("inf"):
+    for name, value in options.items():
+        if name not in design.rule:
+            raise AdvkeyError(f"--{name} does not apply to the rule of --defense {design.defense}.")
+        if name in _RULE_CHOICES:
+            require_known(f"--{name}", value, _RULE_CHOICES[name])
+    if config.tau is not None:
+        options["tau"] = float(config.tau)
+        if not 0 <= config.tau < math.inf:
             raise AdvkeyError("--tau is a distance between codes, so it must be 0 or more.")
     return replace(design, rule=design.rule | options)

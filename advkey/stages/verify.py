@@ -2,26 +2,29 @@
 
 from advkey.console import note
 from advkey.errors import AdvkeyError
+from advkey.manifests.dataset import DatasetFile, dataset_of
+from advkey.manifests.model import EncodedFile, ModelFile
+from advkey.manifests.results import AttackFile, EvaluationFile
 from advkey.store.artifact import Artifact, StrPath
-from advkey.store.keyfile import find_key
-from advkey.store.kinds import KINDS
+from advkey.store.keyfile import KeyFile, find_key
 from advkey.store.tensor_file import DENSE, TensorFile
 from advkey.store.workspace import Workspace
 
+_KINDS = (KeyFile, DatasetFile, EncodedFile, ModelFile, AttackFile, EvaluationFile)
 _PIXELS_AT_ONCE = 1 << 18
 
 
 def verified(path: StrPath, data: StrPath | None = None) -> Artifact:
     """Open an artifact of any kind, and read all of it. `data` is its dataset, if that moved."""
     artifact = Artifact.open(path)
-    if artifact.manifest.kind in KINDS:
-        artifact = Artifact.open(path, artifact.manifest.kind)
+    for kind in _KINDS:
+        artifact = kind.open(path) if artifact.manifest.kind == kind.KIND else artifact
     artifact.verify()
     if artifact.manifest.kind == "key":
         find_key(path, artifact.manifest.key_fingerprint)
-    if artifact.manifest.kind == "encoded" and artifact.settings.get("dense"):
+    if isinstance(artifact, EncodedFile) and artifact.settings.dense:
         try:
-            dataset = Workspace().dataset_of(artifact, data)
+            dataset = dataset_of(artifact, Workspace(), data)
         except AdvkeyError:
             if data is not None:
                 raise

@@ -7,15 +7,15 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
 from advkey.errors import AdvkeyError, refuse_pasted_key
-from advkey.store.folders import mark_damaged
-from advkey.store.kinds import KINDS, check_contents, check_header
+from advkey.schema import parse, require
+from advkey.store.folders import damage_mark, mark_damaged
 from advkey.store.manifest import METADATA_KEY, Manifest, vetting
 from advkey.store.tensor_file import Layout, TensorFile
 
@@ -29,48 +29,69 @@ _Contents = TypeVar("_Contents")
 
 @dataclass(frozen=True)
 class Artifact:
+    """A file of any kind. A subclass for each kind adds typed `settings` and `details`.
+
+    It also checks all that the stages expect of that kind. A digest proves nothing there, since
+    anyone can compute one.
+    """
+
+    KIND: ClassVar[str | None] = None
+    MADE_BY: ClassVar[str] = ""
+    INPUTS: ClassVar[tuple[str, ...]] = ()
+
     path: Path
     manifest: Manifest
-    is_input: bool = field(default=False, compare=False)  # so anyone may have made it
 
     @classmethod
-    def open(cls, path: StrPath, kind: str | None = None) -> Artifact:
-        """With a `kind`, everything that the stages expect of that kind is checked as well."""
-        path = Path(path)
+    def open(cls, path: StrPath) -> Self:
+        path, hint = Path(path), f"the path that `advkey {cls.MADE_BY}` printed."
         if not os.path.isfile(path):  # noqa: PTH113 (`Path` raises for too long a name)
             # An unquoted, empty "$model" in a script arrives as the working folder.
-            hint = f" Pass the path that `advkey {KINDS[kind].made_by}` printed." if kind else ""
-            raise AdvkeyError(f"There is no file at '{path}'.{hint}")
+            raise AdvkeyError(f"There is no file at '{path}'." + f" Pass {hint}" * bool(cls.KIND))
         manifest = Manifest.parse(_manifest_text(path), path)
-        if kind is None:
-            return cls(path, manifest)
-        if manifest.kind != kind:
+        if cls.KIND not in (None, manifest.kind):
             raise AdvkeyError(
-                f"{path} is of kind '{manifest.kind:.40}', but '{kind}' is needed here: "
-                f"pass the path that `advkey {KINDS[kind].made_by}` printed."
+                f"{path} is of kind '{manifest.kind:.40}', but '{cls.KIND}' is needed here: "
+                f"pass {hint}"
             )
-        artifact = cls(path, manifest, is_input=True)
         with vetting(path):
-            check_header(manifest, {} if kind == "evaluation" else artifact.layout())
+            for name in cls.INPUTS:
+                require(name in manifest.inputs, f"it does not name its {name}")
+            artifact = cls._typed(path, manifest)
+            artifact._check_header()
         return artifact
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.manifest.settings
+    @classmethod
+    def try_open(cls, path: StrPath) -> Self | None:
+        try:
+            return cls.open(path)
+        except AdvkeyError:
+            return None
 
-    @property
-    def details(self) -> dict[str, Any]:
-        return self.manifest.details
+    @classmethod
+    def _typed(cls, path: Path, manifest: Manifest) -> Self:
+        """Parse those parts of the manifest for which the class has a field."""
+        parts = {
+            each.name: parse(getattr(manifest, each.name), each.type, each.name)
+            for each in fields(cls)[2:]
+        }
+        return cls(path, manifest, **parts)
+
+    def _check_header(self) -> None:
+        """Whatever can be known without reading the contents."""
+
+    def _check_contents(self, contents: Any) -> None:
+        """Numbers that will be used as indices."""
 
     @property
     def digest(self) -> str:
         return self.manifest.digest
 
     def input_digest(self, kind: str) -> str:
-        return self.manifest.inputs[kind][0]["digest"]
+        return self.manifest.inputs[kind][0].digest
 
     def input_path(self, kind: str) -> Path:
-        return self.path.resolve().parent / self.manifest.inputs[kind][0]["path"]
+        return self.path.resolve().parent / self.manifest.inputs[kind][0].path
 
     def layout(self) -> Layout:
         """Each array's dtype and shape, from the header alone."""
@@ -113,6 +134,10 @@ class Artifact:
             return False
         return True
 
+    def is_sound(self, thorough: bool = False) -> bool:
+        """Unless `thorough`, take it as whole until a reader has marked it as damaged."""
+        return not (thorough or damage_mark(self.path).exists()) or self.is_whole()
+
     def _verified_file(self) -> TensorFile:
         file = TensorFile(self.path)
         self._require_digest(file.digests())
@@ -123,9 +148,8 @@ class Artifact:
             raise ValueError("the digest differs")
 
     def _vetted(self, contents: _Contents) -> _Contents:
-        if self.is_input:
-            with vetting(self.path):
-                check_contents(self.manifest, contents)
+        with vetting(self.path):
+            self._check_contents(contents)
         return contents
 
     @contextmanager
@@ -137,6 +161,22 @@ class Artifact:
         except faults as error:
             mark_damaged(self.path, self.manifest)
             raise _damaged(self.path) from error
+
+
+def require_array(layout: Layout, name: str, dtype: str, *wanted: int | None) -> tuple[int, ...]:
+    """Return the array's shape. None in `wanted` allows any length."""
+    found, shape = layout.get(name, ("", ()))
+    fits = len(shape) == len(wanted) and all(
+        length in (None, actual) for length, actual in zip(wanted, shape, strict=True)
+    )
+    require(found == dtype and fits, f"its array '{name}' is missing or of the wrong shape")
+    return shape
+
+
+def require_within(columns: Any, name: str, start: int, stop: int) -> None:
+    values = columns[name]
+    is_whole = values.dtype.kind == "i"
+    require(is_whole and ((start <= values) & (values < stop)).all(), f"a {name} is out of range")
 
 
 def file_digest(path: Path) -> str:

@@ -7,13 +7,19 @@ from typer import get_app_dir
 
 from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.keys import Key
-from advkey.store.artifact import Artifact, StrPath
-from advkey.store.atomic import atomic_file
+from advkey.store.artifact import Artifact, StrPath, require_array
+from advkey.store.atomic import atomic_file, remove_abandoned
 from advkey.store.manifest import Manifest
-from advkey.store.partial import remove_abandoned
 from advkey.store.tensor_file import Chunks, write_tensors
 
 KeyLike = Key | StrPath | bytes | None
+
+
+class KeyFile(Artifact):
+    KIND, MADE_BY = "key", "keygen"
+
+    def _check_header(self) -> None:
+        require_array(self.layout(), "secret", "uint8", None)
 
 
 def key_path(given: StrPath | None) -> Path | None:
@@ -66,7 +72,7 @@ def _read_key(path: Path, fingerprint: str | None) -> Key:
     if not path.exists():
         fix = f"The model needs key {fingerprint}" if fingerprint else "Run `advkey keygen`"
         raise AdvkeyError(f"There is no key at {path}. {fix}; --key or ADVKEY_KEY names another.")
-    return Key(Artifact.open(path, "key").arrays()["secret"].tobytes())
+    return Key(KeyFile.open(path).arrays()["secret"].tobytes())
 
 
 def _key_from_hex(text: str) -> Key:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, ClassVar
 
 from advkey.errors import AdvkeyError
-from advkey.schema import Invalid, require, require_type
+from advkey.schema import Invalid, JsonObject, parse, require
 
 METADATA_KEY = "advkey"
 FORMAT_VERSION = 3
@@ -22,16 +22,28 @@ def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+@dataclass(frozen=True)
+class Link:
+    """One of an artifact's inputs. Its path is relative to the artifact."""
+
+    digest: str
+    path: str
+
+
 @dataclass
 class Manifest:
+    """What every kind has. `advkey.manifests` gives each kind's settings and details a type."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
     kind: str
     format: int = FORMAT_VERSION
     digest: str = "0" * 64
     cache_key: str = ""
-    settings: dict[str, Any] = field(default_factory=dict)  # what was asked for
-    details: dict[str, Any] = field(default_factory=dict)  # what came of it
+    settings: JsonObject = field(default_factory=dict)  # what was asked for
+    details: JsonObject = field(default_factory=dict)  # what came of it
     seed: int | None = None
-    inputs: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    inputs: dict[str, list[Link]] = field(default_factory=dict)
     key_fingerprint: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     device: str | None = None
@@ -62,8 +74,7 @@ class Manifest:
                     f"{path} has format {version}, and this advkey reads up to "
                     f"{FORMAT_VERSION}. Upgrade advkey."
                 )
-            require_type(fields, cls, "manifest", closed=True)
-            manifest = cls(**fields)
+            manifest: Manifest = parse(fields, cls, "manifest")
             for links in manifest.inputs.values():
                 require(bool(links) and all(map(_is_link, links)), "an input is not a link")
         return manifest
@@ -81,7 +92,6 @@ def vetting(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _is_link(link: dict[str, str]) -> bool:
+def _is_link(link: Link) -> bool:
     """A path is relative on every system: merely opening a network share can leak a login."""
-    path = link.get("path", "\0")
-    return "digest" in link and "\0" not in path and not PureWindowsPath(path).anchor
+    return "\0" not in link.path and not PureWindowsPath(link.path).anchor

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from advkey.errors import AdvkeyError
-from advkey.store.manifest import METADATA_KEY, Manifest
+from advkey.store.manifest import METADATA_KEY, Manifest, digest_of
 
 # safetensors' name and the item size of each dtype that artifacts hold.
 _DTYPES = {
@@ -86,6 +86,17 @@ def write_tensors(file: BinaryIO, arrays: Mapping[str, Any], manifest: Manifest)
     file.write(_header(layout, manifest))  # as long as before: only the digest has changed
 
 
+def contents_digest(arrays: Mapping[str, Any]) -> str:
+    """Of arrays that are in memory."""
+    pieces = {name: Chunks.of(name, array) for name, array in arrays.items()}
+    return digest_of(
+        {
+            n: [p.shape, *(hashlib.sha256(b).hexdigest() for b in p.buffers)]
+            for n, p in pieces.items()
+        }
+    )
+
+
 class TensorFile:
     """A mapped file whose layout the library has checked. Only `arrays` needs numpy."""
 
@@ -120,10 +131,6 @@ class TensorFile:
             array: Any = np.ndarray(shape, dtype, self._bytes[name])
             arrays[name] = array if array.nbytes > _LARGEST_COPIED else array.copy()
         return arrays
-
-
-def map_arrays(path: Path) -> dict[str, Any]:
-    return TensorFile(path).arrays()
 
 
 def _header(layout: Mapping[str, Any], manifest: Manifest) -> bytes:

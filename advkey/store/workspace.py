@@ -8,18 +8,17 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from advkey.console import note
 from advkey.errors import AdvkeyError, refuse_pasted_key
-from advkey.schema import require
+from advkey.schema import to_json
 from advkey.store.artifact import Artifact, StrPath
-from advkey.store.atomic import atomic_file, writing
+from advkey.store.atomic import atomic_file, remove_abandoned, writing
 from advkey.store.folders import KEY_DIGITS, alias_of, damage_mark, folder_name, ignored_folder
-from advkey.store.manifest import Manifest, digest_of, vetting
-from advkey.store.partial import remove_abandoned
+from advkey.store.manifest import Link, Manifest, digest_of
 from advkey.store.tensor_file import write_tensors
 from advkey.version import VERSION
 
@@ -38,18 +37,19 @@ class Request:
     kind: str
     name: str
     algorithm: int  # raise it whenever the same request would give another result
-    settings: dict[str, Any]
+    settings: object  # the dataclass that its kind has for them
     inputs: Sequence[Artifact] = ()
     seed: int | None = None
     key_fingerprint: str | None = None
-    outside: Any = None  # digests of what is not an artifact: source files, a user's code
+    outside: Any = None  # digests of what is not in the manifest: source files, a user's code
     files: Sequence[tuple[str, str, Path]] = ()  # other inputs to record: kind, digest and path
+    may_be_stored: bool = False  # under another request: then the same file serves both
 
     @property
     def cache_key(self) -> str:
         inputs = [artifact.digest for artifact in self.inputs]
-        asked = [self.kind, self.algorithm, self.settings, self.seed, self.key_fingerprint]
-        return digest_of([asked, inputs, self.outside])
+        asked = [self.kind, self.algorithm, to_json(self.settings), self.seed, self.key_fingerprint]
+        return digest_of([asked, inputs, to_json(self.outside)])
 
     @property
     def links(self) -> list[tuple[str, str, Path]]:
@@ -63,7 +63,7 @@ class Request:
 @dataclass(frozen=True)
 class Result:
     contents: Mapping[str, Any] | DataFrame
-    details: dict[str, Any] = field(default_factory=dict)
+    details: object = None
     device: str | None = None
 
 
@@ -100,7 +100,7 @@ class Workspace:
                 return _announced(found)
             started = time.perf_counter()
             # Dense encodings cannot be read back, and are as quick to make again.
-            can_copy = path != default and not force and not request.settings.get("dense")
+            can_copy = path != default and not force and not getattr(request.settings, "dense", 0)
             elsewhere = _cached(default, request, thorough=True) if can_copy else None
             result = _contents_of(_announced(elsewhere)) if elsewhere else compute()
             manifest = _manifest(path, request, result, time.perf_counter() - started)
@@ -108,7 +108,7 @@ class Workspace:
                 with atomic_file(path, secret=request.kind not in _PUBLIC_KINDS) as file:
                     _write(file, result, manifest)
                     require_replaceable()  # hours may have passed
-                    if request.kind == "dataset":
+                    if request.may_be_stored:
                         _refuse_second_copy(path, manifest)
             except _AlreadyStored as stored:
                 return _aliased(path, stored.artifact)
@@ -118,26 +118,6 @@ class Workspace:
     def cached(self, request: Request) -> Artifact | None:
         """The artifact that answers `request`, if this folder has a sound one."""
         return _cached(self._default_path(request), request, thorough=False)
-
-    def dataset_of(self, artifact: Artifact, given: StrPath | None = None) -> Artifact:
-        """Find the dataset that an artifact was made from, even if either has moved."""
-        digest = artifact.input_digest("dataset")
-        if given is not None:
-            candidates = [Artifact.open(given, "dataset").path]
-        else:
-            stored = (self.root / folder_name("dataset")).glob("*.safetensors")
-            candidates = [artifact.input_path("dataset"), *sorted(stored)]
-        for path in candidates:
-            found = _try_open(path, "dataset")
-            if found and found.digest == digest and _is_sound(found, thorough=False):
-                facts = found.details["data"]
-                with vetting(artifact.path):
-                    require(artifact.details.get("data", facts) == facts, "it misstates its data")
-                return found
-        raise AdvkeyError(
-            f"{candidates[0]} is not the dataset that {artifact.path} was made from, or is gone "
-            "or damaged. Pass that dataset file with --data, or run `advkey encode-dataset` again."
-        )
 
     def folder(self, name: str) -> Path:
         """A subfolder that exists and keeps itself out of git."""
@@ -170,21 +150,9 @@ class Workspace:
             return lock.acquire()
 
 
-def _try_open(path: Path, kind: str | None = None) -> Artifact | None:
-    try:
-        return Artifact.open(path, kind)
-    except AdvkeyError:
-        return None
-
-
-def _is_sound(artifact: Artifact, thorough: bool) -> bool:
-    """Unless `thorough`, take a file as whole until a reader has marked it as damaged."""
-    return not (thorough or damage_mark(artifact.path).exists()) or artifact.is_whole()
-
-
 def _cached(path: Path, request: Request, thorough: bool) -> Artifact | None:
-    found = _try_open(path)
-    if found is None and request.kind == "dataset":
+    found = Artifact.try_open(path)
+    if found is None and request.may_be_stored:
         found = _follow_alias(path)
     elif found and found.manifest.cache_key != request.cache_key:
         return None
@@ -193,9 +161,9 @@ def _cached(path: Path, request: Request, thorough: bool) -> Artifact | None:
     path = found.path
     # A hit must be quick, and a table takes pandas to check. A member is read at once anyway.
     is_quick = request.kind != "evaluation" and path.stat().st_size <= _QUICK_TO_CHECK
-    linked = {link["digest"] for links in found.manifest.inputs.values() for link in links}
+    linked = {link.digest for links in found.manifest.inputs.values() for link in links}
     has_links = all(artifact.digest in linked for artifact in request.inputs)  # no digest has them
-    if not (has_links and _is_sound(found, thorough or is_quick or request.kind == "member")):
+    if not (has_links and found.is_sound(thorough or is_quick or request.kind == "member")):
         return None
     return found
 
@@ -209,7 +177,11 @@ class _AlreadyStored(Exception):
 
 def _refuse_second_copy(path: Path, manifest: Manifest) -> None:
     for other in sorted(set(path.parent.glob("*.safetensors")) - {path}):
-        if (found := _try_open(other)) and found.digest == manifest.digest and found.is_whole():
+        if (
+            (found := Artifact.try_open(other))
+            and found.digest == manifest.digest
+            and found.is_whole()
+        ):
             raise _AlreadyStored(found)
 
 
@@ -225,7 +197,7 @@ def _aliased(path: Path, stored: Artifact) -> Artifact:
 def _follow_alias(path: Path) -> Artifact | None:
     try:
         digest, _, name = alias_of(path).read_text("utf-8", "replace").partition(" ")
-        found = _try_open(path.with_name(name))
+        found = Artifact.try_open(path.with_name(name))
     except (OSError, ValueError):
         return None
     return found if found and found.digest == digest else None
@@ -239,7 +211,7 @@ def _announced(found: Artifact) -> Artifact:
 
 def _contents_of(artifact: Artifact) -> Result:
     contents = artifact.rows() if artifact.manifest.kind == "evaluation" else artifact.arrays()
-    return Result(contents, artifact.details, artifact.manifest.device)
+    return Result(contents, artifact.manifest.details, artifact.manifest.device)
 
 
 def _require_replaceable(path: Path, request: Request, force: bool) -> None:
@@ -248,7 +220,7 @@ def _require_replaceable(path: Path, request: Request, force: bool) -> None:
         return
     if any(path.resolve() == source.resolve() for _, _, source in request.links):
         raise AdvkeyError(f"{path} is an input, so it is never replaced. Choose another --output.")
-    existing = _try_open(path)
+    existing = Artifact.try_open(path)
     if existing is None or existing.manifest.kind != request.kind:
         raise AdvkeyError(
             f"{path} exists and is not a whole advkey {request.kind}, so it is never replaced. "
@@ -259,16 +231,16 @@ def _require_replaceable(path: Path, request: Request, force: bool) -> None:
 
 
 def _manifest(path: Path, request: Request, result: Result, seconds: float) -> Manifest:
-    inputs: dict[str, list[dict[str, str]]] = {}
+    inputs: dict[str, list[Link]] = {}
     for kind, digest, source in request.links:
         relative = Path(os.path.relpath(source.resolve(), path.resolve().parent))
-        inputs.setdefault(kind, []).append({"digest": digest, "path": relative.as_posix()})
+        inputs.setdefault(kind, []).append(Link(digest, relative.as_posix()))
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     return Manifest(
         request.kind,
         cache_key=request.cache_key,
-        settings=request.settings,
-        details=result.details,
+        settings=to_json(request.settings or {}),
+        details=to_json(result.details or {}),
         seed=request.seed,
         inputs=inputs,
         key_fingerprint=request.key_fingerprint,

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from advkey.defenses.member import Member
+from advkey.models.member import Member
 from advkey.networks.network import Decoder
 
 _SIDE = 8

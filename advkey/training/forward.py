@@ -4,16 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from shutil import which
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from advkey.defenses.member import Member
-from advkey.training.folded import can_fold, folded_logits
+from advkey import kernels
+from advkey.models.member import Member
 
 Forward = Callable[[Tensor, float], Tensor]  # (byte images, noise) → logits
 
 _STEPS_THAT_REPAY_COMPILING = 5000
+_IMAGES_A_DRAW = 25
 
 
 def fastest_forward(member: Member, steps: int) -> Forward:
@@ -34,3 +37,36 @@ def compiled(member: Member, **options: str) -> Forward:
         return logits
 
     return forward
+
+
+def can_fold(member: Member) -> bool:
+    config, table = member.config, member.table
+    if table is None or config.decoder or config.arch not in ("lenet", "lenet-wide"):
+        return False
+    return table.is_cpu and kernels.backend() == "c"
+
+
+def folded_logits(member: Member, images: Tensor, noise: float) -> Tensor:
+    """As `member(images, noise)`.
+
+    The first layer is linear, so it takes a noisy black image apart from what each pixel adds.
+    Each image gets noise of the full distribution, but a few share one draw. That leaves the
+    expected gradient as it was, and saves most of a step's time.
+    """
+    from advkey.kernels.native import PooledConv
+
+    body: Any = member.network.body
+    first, _, _, *rest = body  # a convolution, then pooling and a ReLU, whose order is free
+    assert member.table is not None
+    rows, planes = member.table / 255, images.shape[1]
+    draws, (channels, height, width) = -(-len(images) // _IMAGES_A_DRAW), member.input_shape
+    black = torch.randn(draws, height, width, channels).mul_(noise).add_(rows[0].repeat(planes))
+    with torch.autocast("cpu", enabled=False):
+        fields = first(black.movedim(-1, 1)).movedim(1, -1)
+        taps = first.weight.flip(2, 3).unflatten(1, (planes, -1))
+        table = torch.einsum("vj,ocjyx->vcyxo", rows - rows[0], taps)
+    features = F.relu(PooledConv.apply(images, table, fields, first.padding)).movedim(-1, 1)
+    for layer in rest:
+        features = layer(features)
+    logits: Tensor = member.network.gain(features)
+    return logits

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from advkey.console import note, progress
-from advkey.defenses.member import Member
+from advkey.defenses.schedule import Schedule
 from advkey.devices import has_fast_bfloat16
 from advkey.errors import AdvkeyError
+from advkey.models.member import Member
 from advkey.networks.fast import Whitening
 from advkey.networks.network import Decoder
 from advkey.store.scratch import Scratch
@@ -18,9 +19,8 @@ from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.checkpoint import Checkpoint
 from advkey.training.decoder import warm_up
 from advkey.training.forward import fastest_forward
-from advkey.training.objectives import OBJECTIVES, Lesson
+from advkey.training.objectives import OBJECTIVES, TrainingContext
 from advkey.training.optimisers import build_optimisers
-from advkey.training.schedules import Schedule
 from advkey.transforms.base import has_faithful_gradient
 
 _WARM_UP_STEPS = 20
@@ -64,7 +64,9 @@ def fit(
     optimisers = build_optimisers(member, schedule, dtype)
     augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
     codebook = member.codebook if multi_bit else None
-    lesson = Lesson(member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16)
+    context = TrainingContext(
+        member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16
+    )
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
 
     def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -80,7 +82,7 @@ def fit(
                 yield inputs[at :: len(group)].contiguous(), targets[at :: len(group)]
 
     def take(step: int, inputs: Tensor, targets: Tensor) -> Tensor:
-        loss = objective(lesson, inputs, targets, (step + 1) / total_steps)
+        loss = objective(context, inputs, targets, (step + 1) / total_steps)
         member.zero_grad()
         loss.backward()
         for group, rate in groups:
@@ -119,7 +121,7 @@ def _fit_fixed_layers(member: Member, sample: Tensor, schedule: Schedule) -> Non
     """Set the layers that are solved for and not learnt."""
     front = member.network.front
     if isinstance(front, Decoder) and schedule.decoder == "fitted" and member.table is not None:
-        front.fit(member.table / 255, member.blueprint.undone_table().to(sample.device))
+        front.fit(member.table / 255, member.config.undone_table().to(sample.device))
     for layer in member.network.modules():
         if isinstance(layer, Whitening):
             layer.fit(member.features(sample).detach())

@@ -7,18 +7,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from advkey.defenses.member import Member
-from advkey.defenses.rules import code_log_likelihoods
-from advkey.defenses.scorer import Scorer
-from advkey.search.ascent import ascend
+from advkey.attacks.objective import gradients
+from advkey.defenses.schedule import Schedule
+from advkey.models.member import Member
+from advkey.models.rules import code_log_likelihoods
+from advkey.models.scorer import Scorer
 from advkey.training.forward import Forward
-from advkey.training.schedules import Schedule
+from advkey.transforms.injection import to_bytes
 
 _RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
+_PATH_LENGTH = 0.75  # all of an attack's steps together, in widths of a pixel's range
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingContext:
     """A member, and how it is taught. An objective maps this and a batch to a loss."""
 
     member: Member
@@ -47,7 +49,7 @@ class Lesson:
         relaxed = Scorer.of(member).relaxed if member.table is not None else self._on_floats
         member.network.eval()
         with self._precision():
-            found = ascend(
+            found = _ascend(
                 lambda inputs: score(relaxed(inputs).float()),
                 bounds[0],
                 bounds[1],
@@ -77,42 +79,42 @@ def label_loss(logits: Tensor, labels: Tensor, codebook: Tensor | None, smoothin
     return F.binary_cross_entropy_with_logits(logits, bits, reduction="sum") / len(labels)
 
 
-def label(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
-    return label_loss(lesson.logits(images), labels, lesson.codebook, lesson.schedule.smoothing)
+def label(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    return label_loss(context.logits(images), labels, context.codebook, context.schedule.smoothing)
 
 
-def noise_class(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def noise_class(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
     """Add a class's worth of uniform noise, labelled as the last output."""
-    classes = len(lesson.member.codebook)
+    classes = len(context.member.codebook)
     noise = torch.randint_like(images[: -(-len(images) // classes)], 256)
     labels = torch.cat([labels, labels.new_full((len(noise),), classes)])
-    return label(lesson, torch.cat([images, noise]), labels, done)
+    return label(context, torch.cat([images, noise]), labels, done)
 
 
-def detector(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def detector(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
     """GAT's: images of label 1 stay clean, and the others are pushed towards them.
 
     A random start, or a few long steps, leave marks that are easier to learn than the class. So
     there is no random start, and under long steps half of the others stay clean.
     """
-    others = (labels == 0).nonzero()[:: 1 if lesson.schedule.inner_stride else 2, 0]
+    others = (labels == 0).nonzero()[:: 1 if context.schedule.inner_stride else 2, 0]
     images = images.clone()
-    images[others] = lesson.attacked(images[others], lambda z: z[:, 0], done, from_clean=True)
-    return label(lesson, images, labels, done)
+    images[others] = context.attacked(images[others], lambda z: z[:, 0], done, from_clean=True)
+    return label(context, images, labels, done)
 
 
-def adversarial(lesson: Lesson, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
     """Be right on images pushed towards a wrong answer. A push towards rejection wins nothing.
 
     No clean image is shown: beside them, a network learns to spot this one attack and reject it.
     """
 
     def log_wrong(logits: Tensor) -> Tensor:
-        codes = lesson.codebook
+        codes = context.codebook
         each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
         return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
 
-    return label(lesson, lesson.attacked(images, log_wrong, done), labels, done)
+    return label(context, context.attacked(images, log_wrong, done), labels, done)
 
 
 OBJECTIVES = {
@@ -121,3 +123,24 @@ OBJECTIVES = {
     "detector": detector,
     "adversarial": adversarial,
 }
+
+
+def _ascend(
+    height: Callable[[Tensor], Tensor],
+    lowest: Tensor,
+    highest: Tensor,
+    steps: int,
+    stride: float | None,
+    start: Tensor | None,
+) -> Tensor:
+    """High byte images between two bounds. With no `start`, from anywhere between them.
+
+    All are on the 0–1 scale.
+    """
+    width = highest - lowest
+    points = lowest.addcmul(width, torch.rand_like(width)) if start is None else start
+    for step in range(steps):
+        (gradient,) = gradients(height(points.requires_grad_()), [points])
+        size = stride or width * (2 * _PATH_LENGTH * (steps - step) / (steps * (steps + 1)))
+        points = (points.detach() + size * gradient.sign()).clamp(lowest, highest)
+    return to_bytes(points)

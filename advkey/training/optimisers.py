@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
-from advkey.defenses.member import Member
-from advkey.training.schedules import Schedule
+from advkey.defenses.schedule import Schedule
+from advkey.models.member import Member
 
 
 class Muon(Optimizer):
@@ -96,7 +96,7 @@ def _for_lenet(member: Member, rate: float, dtype: torch.dtype) -> list[Optimize
     layers: list[Any] = [layer for layer in member.network.body.children() if [*layer.parameters()]]
     first, *hidden, last = layers
     centre = first.weight.new_zeros(first.in_channels)
-    if member.table is not None and not member.blueprint.decoder:
+    if member.table is not None and not member.config.decoder:
         centre = (member.table[0] / 255).repeat(member.transform.shape[0])
     others = [*(layer.bias for layer in hidden), *last.parameters()]
     return [

@@ -1,7 +1,16 @@
 """Keyed transforms: what a member does to an image before its network sees it."""
 
-TRANSFORMS = {
-    "none": "advkey.transforms.base:Unchanged",
-    "injection": "advkey.transforms.injection:Injection",
-    "subspace": "advkey.transforms.subspace:SubspaceOperator",
-}
+from advkey.registry import Registry
+
+TRANSFORMS = Registry(
+    "transform",
+    {
+        "none": "advkey.transforms.base:Unchanged",
+        "injection": "advkey.transforms.injection:Injection",
+        "subspace": "advkey.transforms.subspace:SubspaceOperator",
+        "block-shuffle": "advkey.transforms.blocks:BlockShuffle",
+        "block-flip": "advkey.transforms.blocks:BlockFlip",
+        "block-substitute": "advkey.transforms.blocks:BlockSubstitute",
+    },
+)
+LINEAR_TRANSFORMS = {"none", "subspace", "block-shuffle", "block-flip"}

@@ -1,14 +1,16 @@
 """What every transform is, ours or a user's."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
 from advkey.errors import AdvkeyError
 from advkey.keys import KeyStream
-from advkey.plugins import building, resolve
+from advkey.parameters import Parameter, parameters_of
+from advkey.registry import build
+from advkey.schema import Setting
 from advkey.shape import Shape
 from advkey.transforms import TRANSFORMS
 from advkey.transforms.learnt_map import LearntMap
@@ -21,6 +23,11 @@ class Transform(nn.Module):
     """Draw parameters from `stream` in `__init__`, keep them as buffers, and define `forward`.
 
     `forward` maps float32 N×C×H×W images on the 0–1 scale to the network's N×C'×H'×W' input.
+    Any further keywords of `__init__` are parameters for `--set`.
+
+    Args:
+        stream: The source of every secret.
+        shape: The channels, height and width of one image.
     """
 
     def __init__(self, stream: KeyStream, shape: Shape) -> None:
@@ -28,7 +35,11 @@ class Transform(nn.Module):
         self.shape = shape
 
     def stand_in(self, output_shape: Shape) -> nn.Module:
-        """A trainable guess at this transform that uses none of its secrets."""
+        """A trainable guess at this transform that uses none of its secrets.
+
+        Args:
+            output_shape: That of this transform's result for one image.
+        """
         return LearntMap(self.shape, output_shape)
 
 
@@ -37,17 +48,31 @@ class Unchanged(Transform):
         return images
 
 
-def build_transform(spec: dict[str, Any], subkey: bytes, shape: Shape) -> Transform:
-    options = {name: value for name, value in spec.items() if name != "name"}
-    kind = resolve("transform", spec["name"], TRANSFORMS)
+def transform_class(name: str) -> type[Transform]:
+    kind = TRANSFORMS.load(name)
     if not (isinstance(kind, type) and issubclass(kind, Transform)):
-        raise AdvkeyError(f"'{spec['name']}' must be a subclass of advkey.Transform.")
-    with building("transform", spec):
-        transform: Transform = kind(KeyStream(subkey), shape, **options)
+        raise AdvkeyError(f"'{name}' must be a subclass of advkey.Transform.")
+    return kind
+
+
+def transform_parameters(name: str) -> dict[str, Parameter]:
+    """Those that `--set` can change. The injection and the subspaces have options of their own."""
+    return (
+        {} if name in ("injection", "subspace") else parameters_of(transform_class(name), after=2)
+    )
+
+
+def build_transform(
+    spec: Mapping[str, Setting], secret: bytes | KeyStream, shape: Shape
+) -> Transform:
+    """The transform that `spec` describes, drawn from a sub-key or from its stream."""
+    transform_class(str(spec["name"]))
+    stream = secret if isinstance(secret, KeyStream) else KeyStream(secret)
+    transform: Transform = build(TRANSFORMS, spec, stream, shape)
     return transform.float().requires_grad_(False)
 
 
-def check_contract(spec: dict[str, Any], subkey: bytes, shape: Shape) -> None:
+def check_contract(spec: Mapping[str, Setting], subkey: bytes, shape: Shape) -> None:
     """A transform is rebuilt from its key at every load, so the key must be all that decides it."""
     images = torch.linspace(0, 1, 2 * math.prod(shape)).view(2, *shape)
     first, second = (build_transform(spec, subkey, shape)(images.clone()) for _ in range(2))

@@ -7,24 +7,18 @@ import pytest
 import torch
 from torch import Tensor, nn
 
+from advkey.attacks.constraints import constraint_for
 from advkey.attacks.knowledge import (
     Knowledge,
-    KnowsKey,
-    KnowsQueries,
-    KnowsScheme,
-    KnowsWeights,
     Oracle,
 )
-from advkey.attacks.levels import LEVELS
-from advkey.attacks.task import Task
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.rules import SumRule
-from advkey.defenses.scorer import Scorer
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
+from advkey.models.ensemble import Ensemble
+from advkey.models.rules import SumRule
+from advkey.models.scorer import Scorer
+from advkey.threat import LEVELS, ThreatModel
+from attacking import KINDS, Task
 
 SHAPE = (1, 6, 6)
-KINDS = (Knowledge, KnowsScheme, KnowsQueries, KnowsWeights, KnowsKey)
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class Linear:
     train_labels: Tensor
 
     def task(self, norm: str, eps: float = math.inf, name: str = "test") -> Task:
-        return Task(name, self.images, self.labels, ball_for(Budget(norm, eps), SHAPE))
+        return Task(name, self.images, self.labels, constraint_for(ThreatModel(norm, eps), SHAPE))
 
     def optimum(self, norm: str) -> Tensor:
         """Each image's distance to the closest winning byte image, in the units of ε.

@@ -11,16 +11,16 @@ import pytest
 import torch
 from torch import nn
 
-from advkey.attacks import art_by_name, pgd, square
+from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
-from advkey.attacks.task import Task
-from advkey.defenses.art_view import art_classifier
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.rules import REJECTED, DistanceRule, SumRule
-from advkey.defenses.scorer import Scorer
 from advkey.errors import AdvkeyError
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
+from advkey.models.art_view import art_classifier
+from advkey.models.classifier import REJECTED
+from advkey.models.ensemble import Ensemble
+from advkey.models.rules import DistanceRule, SumRule
+from advkey.models.scorer import Scorer
+from advkey.threat import ThreatModel
+from attacking import Task, named, run_attack
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def test_a_margin_of_exactly_zero_is_accepted():
 def test_importing_art_needs_no_home_and_leaves_logging_alone(tmp_path):
     (tmp_path / ".art").touch()  # a file, where ART wants a folder
     script = (
-        "import logging, sys; from advkey.defenses.art_view import import_art\n"
+        "import logging, sys; from advkey.models.art_view import import_art\n"
         "logging.basicConfig(filename=sys.argv[1], filemode='w', format='%(message)s')\n"
         "import_art(); logging.warning('still open')"
     )
@@ -71,11 +71,11 @@ def test_importing_art_needs_no_home_and_leaves_logging_alone(tmp_path):
     assert log.read_text().endswith("still open\n")
 
 
-@pytest.mark.parametrize("attack", [pgd.attack, square.attack])
+@pytest.mark.parametrize("attack", [named("pgd"), named("square")])
 @pytest.mark.parametrize(("norm", "slack"), [("linf", 1.3), ("l2", 2.5)])
 def test_attacks_press_on_past_rejection(build_linear, build_knowledge, attack, norm, slack):
     linear = build_linear(threshold=2.5)
-    budget = Budget.parse(norm, slack * linear.optimum(norm).max().item())
+    budget = ThreatModel.parse(norm, slack * linear.optimum(norm).max().item())
     task = linear.task(norm, budget.eps)
     assert won(linear, task, attack(build_knowledge("key", linear.ensemble, task), task)).all()
 
@@ -85,7 +85,7 @@ def test_square_runs_the_model_once_an_iteration_without_gradients(linear, build
     trunk = linear.ensemble.scorers[0].trunk
     trunk.register_forward_hook(lambda *_: calls.append(torch.is_grad_enabled()))
     task = replace(linear.task("linf", 1 / 255), quick=True)
-    square.attack(build_knowledge("key", linear.ensemble, task), task)
+    named("square")(build_knowledge("key", linear.ensemble, task), task)
     assert 100 < len(calls) <= 502
     assert not any(calls)
 
@@ -98,15 +98,15 @@ def test_square_takes_awkward_shapes_or_says_why_not(build_knowledge, shape, nor
     ensemble = Ensemble([plain_scorer(trunk)], SumRule(torch.zeros(1, 2)))
     ensemble.rule.threshold = 100.0  # nothing wins, so every size of square gets tried
     labels = ensemble.decide(images).nearest
-    task = Task("square", images, labels, ball_for(Budget(norm, 0.2), shape), quick=True)
+    task = Task("square", images, labels, constraint_for(ThreatModel(norm, 0.2), shape), quick=True)
     knows = build_knowledge("key", ensemble, task)
     if min(shape[1:]) < 3:
         with pytest.raises(AdvkeyError, match="3 pixels a side"):
-            square.attack(knows, task)
+            named("square")(knows, task)
         return
-    found = square.attack(knows, task).images
+    found = named("square")(knows, task).images
     before, after = (
-        ensemble.rule.progress(ensemble.logits(x), 1 - labels) for x in (images, found)
+        ensemble.rule.objective(ensemble.logits(x), 1 - labels) for x in (images, found)
     )
     assert (after > before).all()
     assert task.ball.contains(found, images).all()
@@ -115,7 +115,7 @@ def test_square_takes_awkward_shapes_or_says_why_not(build_knowledge, shape, nor
 @pytest.mark.parametrize("name", ["FastGradientMethod", "ProjectedGradientDescent", "DeepFool"])
 def test_arts_own_attacks_work_by_name(linear, build_knowledge, name, capsys):
     task = linear.task("l2", 2.0, f"art:{name}")
-    found = art_by_name.attack(build_knowledge("key", linear.ensemble, task), task)
+    found = run_attack(build_knowledge("key", linear.ensemble, task), task)
     assert won(linear, task, found).all()
     assert capsys.readouterr().out == ""
 
@@ -124,7 +124,7 @@ def test_at_queries_art_sees_only_the_oracle_and_stops_at_its_limit(build_linear
     linear = build_linear(threshold=1.0, count=3)
     task = linear.task("l2", name="art:HopSkipJump")
     knows = build_knowledge("queries", linear.ensemble, task, queries=300)
-    found = art_by_name.attack(replace(knows, shadow=None, surrogates=None), task)
+    found = run_attack(replace(knows, shadow=None, surrogates=None), task)
     assert knows.oracle.spent.tolist() == [300] * 3
     assert won(linear, task, found).all()
 
@@ -134,7 +134,7 @@ def test_at_queries_art_sees_only_the_oracle_and_stops_at_its_limit(build_linear
     [
         ("Deepfool", "key", "l2", "Did you mean 'DeepFool'"),
         ("DeepFool", "queries", "l2", "needs gradients"),
-        ("LaserAttack", "key", "l2", "cannot run on this model"),
+        ("LaserAttack", "key", "l2", "Add --set iterations=VALUE"),
         ("FastGradientMethod", "key", "l0", "no l0 form"),
     ],
 )
@@ -143,4 +143,4 @@ def test_a_class_that_cannot_run_is_a_users_error(
 ):
     task = linear.task(norm, 2, f"art:{name}")
     with pytest.raises(AdvkeyError, match=message):
-        art_by_name.attack(build_knowledge(level, linear.ensemble, task), task)
+        run_attack(build_knowledge(level, linear.ensemble, task), task)

@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch import nn
 
-from advkey.attacks.pixel_space import cw_attack, tanh_cw
-from advkey.defenses.rules import DistanceRule
-from advkey.search.aim import Aim
-from advkey.search.carlini_wagner import carlini_wagner
+from advkey.attacks.carlini_wagner import carlini_wagner
+from advkey.attacks.objective import Objective
+from advkey.models.rules import DistanceRule
+from attacking import named
 
 NORMS = ["l2", "linf", "l0"]
 
@@ -31,7 +31,7 @@ def test_comes_within_five_percent_of_the_optimum(
 ):
     linear = build_linear(classes, threshold, count=40)
     task = linear.task(norm)
-    found = cw_attack(build_knowledge("nothing", linear.ensemble, task), task)
+    found = named("cw-l2")(build_knowledge("nothing", linear.ensemble, task), task)
     missed = linear.ensemble.predict(found.images) != found.targets
     distances = task.ball.distance(found.images, linear.images[found.sources])
     closest = distances.masked_fill(missed, math.inf).view(40, -1).amin(1)
@@ -42,7 +42,7 @@ def test_comes_within_five_percent_of_the_optimum(
 @pytest.mark.parametrize(("norm", "eps"), [("l2", 0.1), ("linf", 2 / 255), ("l0", 1)])
 def test_a_budget_too_small_confines_the_result(linear, build_knowledge, norm, eps):
     task = linear.task(norm, eps)
-    found = cw_attack(build_knowledge("nothing", linear.ensemble, task), task)
+    found = named("cw-l2")(build_knowledge("nothing", linear.ensemble, task), task)
     distances = task.ball.distance(found.images, linear.images)
     assert found.images.dtype == torch.uint8
     assert ((distances > 0.9 * eps) & (distances <= eps + 1e-9)).all()
@@ -58,7 +58,9 @@ def test_multi_bit_labels_are_pushed_all_the_way_to_acceptance(linear, norm):
         return ((inputs.flatten(1) - 0.5) @ weights.T).view(-1, 2, 3).transpose(0, 1)
 
     targets = torch.arange(len(linear.images)) % 3
-    found = carlini_wagner(Aim(logits, rule, linear.images, targets), linear.task(norm).ball, 100)
+    found = carlini_wagner(
+        Objective(logits, rule, linear.images, targets), linear.task(norm).ball, 100
+    )
     decision = rule.decide(logits(found / 255))
     assert torch.equal(decision.prediction, targets)
     assert decision.margin.median() < 1  # confidence 0: it goes no further than it must
@@ -67,7 +69,7 @@ def test_multi_bit_labels_are_pushed_all_the_way_to_acceptance(linear, norm):
 def test_under_tanh_it_still_finds_the_fewest_pixels(build_linear, build_knowledge):
     linear = build_linear(count=40)
     task = linear.task("l0")
-    found = tanh_cw(build_knowledge("nothing", linear.ensemble, task), task)
+    found = named("tanh-cw-l2")(build_knowledge("nothing", linear.ensemble, task), task)
     assert torch.equal(linear.ensemble.predict(found.images), found.targets)
     extra = task.ball.distance(found.images, linear.images) - fewest_pixels(linear)
     assert extra.max() <= 1 and extra.mean() < 0.3
@@ -78,7 +80,8 @@ def test_under_tanh_black_pixels_move_less(linear, build_knowledge):
     task = replace(linear.task("l2"), images=images, labels=linear.ensemble.predict(images))
     knows = build_knowledge("nothing", linear.ensemble, task)
     clipped, through_tanh = (
-        attack(knows, task).images[images == 0].float().mean() for attack in (cw_attack, tanh_cw)
+        attack(knows, task).images[images == 0].float().mean()
+        for attack in (named("cw-l2"), named("tanh-cw-l2"))
     )
     assert through_tanh < clipped / 2
 
@@ -92,7 +95,7 @@ def test_zhus_starts_at_random_and_stops_at_a_lead_of_kappa(linear):
         return ((inputs.flatten(1) - 0.5) @ weights.T)[None]
 
     targets = 1 - rule.decide(logits(linear.images / 255)).nearest
-    aim, ball = Aim(logits, rule, linear.images, targets), linear.task("l2", 1.0).ball
+    aim, ball = Objective(logits, rule, linear.images, targets), linear.task("l2", 1.0).ball
     found = carlini_wagner(aim, ball, 100, tanh=True, zhu=True)
     assert ball.distance(starts[1] * 255, linear.images).min() > 0.5
     distances = (logits(found / 255)[0].sigmoid()[:, None] - torch.eye(2)).norm(dim=2)

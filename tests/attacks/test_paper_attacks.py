@@ -1,6 +1,5 @@
 """Zhu's attacks: noise, targeted PGD, and those that work on the digests."""
 
-import importlib
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,17 +7,11 @@ import pytest
 import torch
 from torch import nn
 
-from advkey.attacks.catalogue import entry_for
 from advkey.attacks.digests import Digests
-from advkey.defenses.rules import DistanceRule
 from advkey.errors import AdvkeyError
-from advkey.search.aim import cross_entropy
+from advkey.models.rules import DistanceRule
 from advkey.transforms.injection import look_up
-
-
-def run(knows, task):
-    module, function = entry_for(task.name).function.split(":")
-    return getattr(importlib.import_module(f"advkey.attacks.{module}"), function)(knows, task)
+from attacking import run_attack
 
 
 def member(table, network=None):
@@ -38,13 +31,13 @@ def hashed(linear, with_members):
     """Two members' random digests, and their tables side by side."""
     tables = torch.randint(256, (2, 256, 32), dtype=torch.uint8)
     task = linear.task("linf")
-    digests = Digests(with_members([member(table) for table in tables], task), task)
+    digests = Digests(with_members([member(table) for table in tables], task))
     return digests, torch.cat(list(tables), 1).double()
 
 
 def test_noise_is_a_hundred_draws_that_fill_the_ball(linear, build_knowledge):
     task = linear.task("linf", 10 / 255, "noise")
-    found = run(build_knowledge("nothing", linear.ensemble, task), task)
+    found = run_attack(build_knowledge("nothing", linear.ensemble, task), task)
     changes = found.images.int() - linear.images[found.sources]
     assert found.sources.bincount().tolist() == [100] * 8
     assert changes.unique().tolist() == list(range(-10, 11))
@@ -55,7 +48,7 @@ def test_noise_is_a_hundred_draws_that_fill_the_ball(linear, build_knowledge):
 def test_targeted_pgd_reaches_every_wrong_class(build_linear, build_knowledge, norm, eps):
     linear = build_linear(classes=4, threshold=1.0)
     task = linear.task(norm, eps, "targeted-pgd")
-    found = run(build_knowledge("nothing", linear.ensemble, task), task)
+    found = run_attack(build_knowledge("nothing", linear.ensemble, task), task)
     pairs = [[i, c] for i, label in enumerate(linear.labels) for c in range(4) if c != label]
     assert torch.stack([found.sources, found.targets], 1).tolist() == pairs
     assert torch.equal(linear.ensemble.predict(found.images), found.targets)
@@ -66,7 +59,7 @@ def test_the_multi_bit_loss_uses_each_members_own_code():
     codes = torch.tensor([[[1, 0, 0], [0, 1, 0]], [[0, 0, 1], [1, 0, 0]]])
     logits, targets = torch.randn(2, 4, 3), torch.tensor([0, 1, 1, 0])
     expected = nn.BCEWithLogitsLoss(reduction="none")(logits, codes[:, targets].float())
-    found = cross_entropy(DistanceRule(codes, 0.0, "reject"), logits, targets)
+    found = -DistanceRule(codes, 0.0, "reject").log_likelihood(logits, targets)
     assert torch.allclose(found, expected.sum((0, 2)))
 
 
@@ -75,8 +68,8 @@ def test_the_multi_bit_loss_uses_each_members_own_code():
 )
 def test_shared_codes_attacks_use_only_those_shadows(linear, build_knowledge, name, norm, eps):
     task = linear.task(norm, eps, name)
-    knows = replace(build_knowledge("weights", linear.ensemble, task), stand_ins=None)
-    found = run(replace(knows, shadow=None, surrogates=None, networks=None), task)
+    knows = replace(build_knowledge("weights", linear.ensemble, task), surrogate_transforms=None)
+    found = run_attack(replace(knows, shadow=None, surrogates=None, networks=None), task)
     assert torch.equal(linear.ensemble.predict(found.images), found.targets)
 
 
@@ -89,11 +82,11 @@ def test_each_network_gets_its_own_digests_as_it_was_trained_on_them(linear, wit
     ]
     seen = []
 
-    def record(aim, clean):
-        seen.append(aim.logits(aim.clean / 255))
+    def record(objective, clean):
+        seen.append(objective.logits(objective.clean / 255))
         return clean
 
-    Digests(with_members(members, task), task).attempts(record)
+    Digests(with_members(members, task)).candidates(images, task.labels, record)
     assert torch.equal(seen[0], torch.stack([look_up(table / 255, images) for table in tables]))
 
 
@@ -133,7 +126,7 @@ def test_algorithm_1_starts_from_unit_gaussian_noise(linear, with_members):
         return linear.ensemble.scorers[0].trunk(digests)
 
     task = replace(linear.task("linf", 0.1, "algorithm1-pgd"), images=linear.images * 0 + 128)
-    run(with_members([member(values, network)], task), task)
+    run_attack(with_members([member(values, network)], task), task)
     clipped = ((seen[0] == 0) | (seen[0] == 1)).float().mean()
     assert clipped == pytest.approx(0.617, abs=0.08)  # P(|z| > ½)
 
@@ -141,4 +134,4 @@ def test_algorithm_1_starts_from_unit_gaussian_noise(linear, with_members):
 def test_digest_attacks_refuse_a_model_without_an_injection(linear, with_members):
     task = linear.task("linf", 0.1, "encoded-pgd")
     with pytest.raises(AdvkeyError, match="this model has none"):
-        run(with_members([SimpleNamespace(table=None)], task), task)
+        run_attack(with_members([SimpleNamespace(table=None)], task), task)

@@ -6,17 +6,18 @@ from dataclasses import replace
 import pytest
 import torch
 
-from advkey.attacks import boundary, hopskipjump, rays
+from advkey.attacks import decision_based
 from advkey.attacks.judge import wins
 from advkey.attacks.knowledge import Oracle
-from advkey.defenses.rules import REJECTED
+from advkey.models.classifier import REJECTED
+from attacking import named
 
 each_attack = pytest.mark.parametrize(
     ("attack", "norm", "queries"),  # enough of them to converge on the linear victim
     [
-        (hopskipjump.attack, "l2", 5000),
-        (hopskipjump.attack, "linf", 20_000),
-        (rays.attack, "linf", 600),
+        (named("hopskipjump"), "l2", 5000),
+        (named("hopskipjump"), "linf", 20_000),
+        (named("rays"), "linf", 600),
     ],
     ids=["hopskipjump-l2", "hopskipjump-linf", "rays"],
 )
@@ -74,7 +75,7 @@ def test_keeps_to_a_small_query_budget(run, linear, attack, norm, queries, limit
 def test_groups_charge_their_own_images(
     build_knowledge, linear, monkeypatch, attack, norm, queries
 ):
-    monkeypatch.setattr(boundary, "count_within", lambda values, images: 3)
+    monkeypatch.setattr(decision_based, "count_within", lambda values, images: 3)
     task = linear.task(norm)
     knows = build_knowledge("queries", linear.ensemble, task, linear, queries=200)
     exhausted = torch.arange(len(task.images)) % 3 == 1

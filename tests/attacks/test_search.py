@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from advkey.attacks import targeted
+from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
-from advkey.attacks.sampling import attack_order
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
+from advkey.audit.sampling import audit_order
+from advkey.threat import ThreatModel
+from attacking import named
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from advkey.search.budget import Budget
 @pytest.mark.parametrize("spread", [0.6, 20, 400])
 def test_rounding_never_leaves_the_ball(norm, eps, spread):
     clean = torch.randint(256, (200, 3, 5, 7), dtype=torch.uint8)
-    ball = ball_for(Budget(norm, eps), clean.shape[1:])
+    ball = constraint_for(ThreatModel(norm, eps), clean.shape[1:])
     images = ball.to_bytes(clean + spread * torch.randn(clean.shape), clean)
     assert ball.contains(images, clean).all()
     assert (images != clean).any()
@@ -23,31 +23,31 @@ def test_rounding_never_leaves_the_ball(norm, eps, spread):
 
 @pytest.mark.parametrize(("text", "levels"), [("0.3", 76), ("8/255", 8), (8 / 255, 8), ("1", 255)])
 def test_linf_rounds_down_to_byte_levels(text, levels):
-    assert Budget.parse("linf", text).eps == levels / 255
+    assert ThreatModel.parse("linf", text).eps == levels / 255
 
 
 def test_a_win_is_within_budget_accepted_and_wrong():
     clean = torch.zeros(4, 1, 2, 2, dtype=torch.uint8)
     images = clean + torch.tensor([8, 8, 8, 9], dtype=torch.uint8).view(4, 1, 1, 1)
-    ball = ball_for(Budget("linf", 8 / 255), (1, 2, 2))
+    ball = constraint_for(ThreatModel("linf", 8 / 255), (1, 2, 2))
     won = wins(torch.tensor([1, 0, -1, 1]), torch.zeros(4), images, clean, ball)
     assert won.tolist() == [True, False, False, False]
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])
-@pytest.mark.parametrize("attack", [targeted.apgd_attack, targeted.byte_attack])
+@pytest.mark.parametrize("attack", [named("apgd"), named("byte-search")])
 def test_searches_reach_a_linear_models_optimum(build_linear, build_knowledge, attack, norm):
     linear = build_linear(classes=4, count=40)
     optimum = linear.optimum(norm)
     task = linear.task(norm, optimum.median().item())
     images = attack(build_knowledge("key", linear.ensemble, task), task).images
     won = wins(linear.ensemble.predict(images), task.labels, images, task.images, task.ball)
-    assert won[optimum * 1.05 <= task.ball.budget.eps].all()
+    assert won[optimum * 1.05 <= task.ball.threat.eps].all()
 
 
 def test_any_first_n_samples_are_stratified():
     labels = torch.tensor([0] * 600 + [1] * 300 + [2] * 100)
-    order = attack_order(labels)
+    order = audit_order(labels)
     assert sorted(order.tolist()) == list(range(1000))
     assert labels[order[:50]].bincount().tolist() == [30, 15, 5]
     assert order[:50].max() > 900

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from advkey.attacks import square
-from advkey.attacks.catalogue import ATTACKS
+from advkey.attacks import ATTACKS, entry_for
 from advkey.attacks.judge import wins
-from advkey.plugins import import_object
+from attacking import run_attack
 
 # By norm. The papers' attacks, which end on their last iterate or map digests back, need more.
 SLACK = {
@@ -62,24 +61,21 @@ def without_a_secret(linear):
 
 def won(linear, build_knowledge, name, norm, eps):
     np.random.seed(0)
-    entry, task = ATTACKS[name], linear.task(norm, eps, name)
+    entry, task = entry_for(name), linear.task(norm, eps, name)
     level = entry.default_level or entry.levels[0]
     knows = build_knowledge(
         level, linear.ensemble, task, linear, queries=600 if name == "rays" else 3000
     )
     if hasattr(knows, "members"):
         knows = replace(knows, members=lambda: [without_a_secret(linear)])
-    found = import_object(f"advkey.attacks.{entry.function}")(knows, task)
+    found = run_attack(knows, task, **({"steps": 600} if name == "square" else {}))
     answers, at = linear.ensemble.predict(found.images), found.sources
     each = wins(answers, task.labels[at], found.images, task.images[at], task.ball)
     return torch.isin(torch.arange(len(task.images)), at[each])
 
 
 @pytest.mark.parametrize(("name", "norm"), [(name, norm) for name in SLACK for norm in SLACK[name]])
-def test_it_wins_within_reach_of_the_optimum(
-    build_linear, build_knowledge, monkeypatch, name, norm
-):
-    monkeypatch.setattr(square, "_ITERATIONS", 600)
+def test_it_wins_within_reach_of_the_optimum(build_linear, build_knowledge, name, norm):
     linear = build_linear(count=12)
     optimum = linear.optimum(norm)
     eps = SLACK[name][norm] * optimum.median().item()

@@ -8,15 +8,15 @@ import torch
 from torch import nn
 
 import advkey
-from advkey.attacks import hopskipjump, pgd
+from advkey.attacks.carlini_wagner import carlini_wagner
+from advkey.attacks.constraints import constraint_for
+from advkey.attacks.hopskipjump import HopSkipJump
 from advkey.attacks.knowledge import KnowsKey, Oracle
-from advkey.attacks.task import Task
-from advkey.defenses.art_view import import_art
-from advkey.search.aim import Aim
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
-from advkey.search.carlini_wagner import carlini_wagner
+from advkey.attacks.objective import Objective
+from advkey.attacks.pgd import Pgd
+from advkey.models.art_view import import_art
 from advkey.store.artifact import Artifact
+from advkey.threat import ThreatModel
 
 foolbox = pytest.importorskip("foolbox")
 
@@ -59,8 +59,7 @@ class Arena:
         train = self.data["train.images"], self.data["train.labels"]
         oracle = Oracle(self.victim.predict, self.clean, queries)
         knows = KnowsKey(*train, 10, None, None, oracle, *[None] * 4, lambda: self.victim)
-        ball = ball_for(budget, self.clean.shape[1:])
-        return attack(knows, Task("", self.clean, self.labels, ball)).images / 255
+        return attack(knows, budget, self.clean, self.labels).images / 255
 
     def run(self, race, case, contenders, targets=None):
         """Returns each one's wins, and median L2 with a failure counted as infinite."""
@@ -93,7 +92,7 @@ def test_pgd(race, source, device, count, eps):
         verbose=False,
     )
     contenders = {
-        "advkey": lambda: arena.ours(pgd.attack, Budget("linf", eps)),
+        "advkey": lambda: arena.ours(Pgd(STEPS), ThreatModel("linf", eps)),
         "foolbox": lambda: fool.run(arena.fool, arena.inputs, arena.labels, epsilon=eps),
         "ART": lambda: art.generate(arena.inputs.cpu().numpy()),
     }
@@ -105,15 +104,15 @@ def test_cw(race, source, device):
     """Targeted CW-L2 against LeNet."""
     arena = Arena(source, device, 50)
     targets = (arena.labels + 1) % 10
-    aim = Aim(arena.victim.relaxed_logits, arena.victim.rule, arena.clean, targets)
-    ball = ball_for(Budget("l2", math.inf), arena.clean.shape[1:])
+    objective = Objective(arena.victim.relaxed_logits, arena.victim.rule, arena.clean, targets)
+    ball = constraint_for(ThreatModel("l2", math.inf), arena.clean.shape[1:])
     fool = foolbox.attacks.L2CarliniWagnerAttack(4, STEPS, 0.2, initial_const=1, confidence=0.05)
     art = arena.evasion.CarliniL2Method(
         arena.art, 0.05, True, 0.1, 4, 10, initial_const=10, batch_size=50, verbose=False
     )
     wanted = foolbox.criteria.TargetedMisclassification(targets)
     contenders = {
-        "advkey": lambda: carlini_wagner(aim, ball, STEPS) / 255,
+        "advkey": lambda: carlini_wagner(objective, ball, STEPS) / 255,
         "foolbox": lambda: fool.run(arena.fool, arena.inputs, wanted),
         "ART": lambda: art.generate(arena.inputs.cpu().numpy(), targets.cpu().numpy()),
     }
@@ -133,7 +132,7 @@ def test_hopskipjump(race, source, device):
     fool.run(arena.fool, arena.inputs, arena.labels, starting_points=starts)
     queries = 2 * arena.network.seen // len(starts) // 3
     contenders = {
-        "advkey": lambda: arena.ours(hopskipjump.attack, Budget("l2", math.inf), queries),
+        "advkey": lambda: arena.ours(HopSkipJump(), ThreatModel("l2", math.inf), queries),
         "foolbox": lambda: fool.run(arena.fool, arena.inputs, arena.labels, starting_points=starts),
         "ART": lambda: art.generate(arena.inputs.cpu().numpy(), x_adv_init=starts.cpu().numpy()),
     }

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import advkey
-from advkey.attacks.sampling import attack_order
-from advkey.defenses.art_view import import_art
+from advkey.audit.sampling import audit_order
+from advkey.models.art_view import import_art
 from advkey.store.artifact import Artifact
 
 SAMPLES = 1000
@@ -24,7 +24,7 @@ def test_key_level_against_autoattack(source, adversarial, norm, eps):
     encoded = advkey.encode_dataset(source, defense="plain")
     path = advkey.train(encoded, arch="lenet", epochs=4, adversarial=adversarial)
     data = Artifact.open(Artifact.open(path).input_path("dataset")).tensors()
-    chosen = attack_order(data["test.labels"])[:SAMPLES]
+    chosen = audit_order(data["test.labels"])[:SAMPLES]
     images, labels = data["test.images"][chosen] / 255, data["test.labels"][chosen]
 
     started = time.perf_counter()

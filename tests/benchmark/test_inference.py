@@ -11,11 +11,11 @@ from PIL import Image
 from torch.nn import functional
 
 import advkey
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.member import Member
-from advkey.defenses.rules import SumRule
-from advkey.defenses.scorer import Scorer
-from advkey.networks.network import Blueprint
+from advkey.models.ensemble import Ensemble
+from advkey.models.member import Member
+from advkey.models.rules import SumRule
+from advkey.models.scorer import Scorer
+from advkey.networks.network import NetworkConfig
 from advkey.networks.surgery import fuse_batch_norms
 from advkey.transforms.base import build_transform
 
@@ -34,7 +34,7 @@ CASES = [  # transform, network, decoder, shape, classes, batches
 
 def members_of(spec, arch, decoder, shape, classes, device):
     transforms = (build_transform(spec, bytes([index]), shape) for index in range(3))
-    build = partial(Member, blueprint=Blueprint(arch, decoder), codebook=torch.eye(classes))
+    build = partial(Member, config=NetworkConfig(arch, decoder), codebook=torch.eye(classes))
     return [build(transform).eval().to(device) for transform in transforms]
 
 

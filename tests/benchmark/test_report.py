@@ -9,9 +9,9 @@ import numpy as np
 import pandas
 import pytest
 
-from advkey.attacks.levels import LEVELS
 from advkey.store.manifest import Manifest
 from advkey.store.table_file import write_rows
+from advkey.threat import LEVELS
 
 ROWS = 1_000_000
 IMAGES = 10_000

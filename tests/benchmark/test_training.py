@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import TrivialAugmentWide
 
 import advkey
-from advkey.defenses.rules import DistanceRule
+from advkey.models.rules import DistanceRule
 from advkey.networks.papers import lenet
 from advkey.store.artifact import Artifact
 

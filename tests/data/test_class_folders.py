@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from advkey.data import image_files, workers
+from advkey.data import image_files
 from advkey.errors import AdvkeyError
 
 
@@ -108,14 +108,14 @@ def many(tmp_path, write_folders):
 
 def use_workers(monkeypatch):
     monkeypatch.setattr(image_files, "_FILES_PER_BATCH", 1)
-    monkeypatch.setattr(workers, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(image_files, "_usable_cores", lambda: 2)
 
 
 def test_workers_give_the_same_result_and_errors(load, many, monkeypatch):
     expected = load(many)
     use_workers(monkeypatch)
-    monkeypatch.setattr(workers, "_decode_batch", lambda *_: pytest.fail("decoded in process"))
-    monkeypatch.setattr(workers, "_BATCHES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr("advkey.data.pictures.Image.Image.tobytes", None)  # so only they can decode
+    monkeypatch.setattr(image_files, "_BATCHES_WORTH_A_WORKER", 1)
     assert load(many) == expected
     (many / "b/41.png").write_text("broken")
     with pytest.raises(AdvkeyError, match=r"41\.png: it is not a valid"):
@@ -124,7 +124,7 @@ def test_workers_give_the_same_result_and_errors(load, many, monkeypatch):
 
 def test_a_dead_worker_is_reported(load, many, monkeypatch):
     use_workers(monkeypatch)
-    monkeypatch.setattr(workers, "_WORKER_CODE", "")
+    monkeypatch.setattr("advkey.jobs.worker._CODE", "")
     with pytest.raises(AdvkeyError, match="decoder stopped"):
         load(many)
 
@@ -133,10 +133,10 @@ def test_workers_do_not_rerun_a_script_with_no_main_guard(many, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         f"import sys; sys.path[:] = {sys.path!r}\n"
-        "from advkey.data import workers\n"
-        "workers._usable_cores = lambda: 2\n"
+        "from advkey.data import image_files\n"
+        "image_files._usable_cores = lambda: 2\n"
         "print('ran', file=sys.stderr)\n"
-        "print(len(b''.join(workers.decode([sys.argv[1:]] * 8, (1, 2, 2)))))\n"
+        "print(len(b''.join(image_files.decode([sys.argv[1:]] * 8, (1, 2, 2), None))))\n"
     )
     run = subprocess.run(
         [sys.executable, script, many / "a/00.png"], capture_output=True, text=True

@@ -4,7 +4,7 @@ import torch
 from scipy.ndimage import median_filter
 
 import advkey
-from advkey.defenses.baselines import nic, squeezing
+from advkey.models import nic, squeezing
 from advkey.store.artifact import Artifact
 
 GUARDED = ["squeezing", "nic", "gat"]
@@ -60,7 +60,11 @@ def test_a_guard_rejects_its_share_and_loads_as_it_was_trained(baseline, digits,
     artifact = Artifact.open(path)
     val = Artifact.open(artifact.input_path("dataset")).tensors()["val.images"]
     rejected = int((advkey.load(path).predict(val) == advkey.REJECTED).sum())
-    assert rejected == artifact.details["validation"]["rejected"] == int(0.05 * (len(val) + 1)) - 1
+    assert (
+        rejected
+        == artifact.manifest.details["validation"]["rejected"]
+        == int(0.05 * (len(val) + 1)) - 1
+    )
 
 
 @pytest.mark.parametrize("defense", GUARDED)
@@ -99,7 +103,7 @@ def test_the_invalid_class_takes_noise_and_leaves_digits(baseline, held_out):
 def test_match_gives_another_models_validation_accuracy(baseline):
     other = baseline("plain", reject_rate=0.3)
     matched = baseline("squeezing", match=other)
-    correct = [Artifact.open(m).details["validation"]["correct"] for m in (other, matched)]
+    correct = [Artifact.open(m).manifest.details["validation"]["correct"] for m in (other, matched)]
     assert correct[0] + 1 == correct[1]  # the image on the threshold counts as accepted
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import advkey
-from advkey.attacks.levels import LEVELS
-from advkey.defenses.rules import LikelihoodRule
+from advkey.models.rules import LikelihoodRule
 from advkey.store.artifact import Artifact
+from advkey.threat import LEVELS
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +77,7 @@ def test_it_has_no_paper_schedule(cli, digits):
     ("attack", "broken"),
     [(None, 6), ("apgd", 6), ("creep", 5), ("lure", 5), ("byte-search", 5), ("pgd", 4)],
 )
-def test_a_floor_on_the_error_found_in_a_stored_robust_model(attack, broken, monkeypatch):
-    monkeypatch.setattr("advkey.attacks.square._ITERATIONS", 50)
+def test_a_floor_on_the_error_found_in_a_stored_robust_model(attack, broken, short_square):
     stored = Path(__file__).parents[1] / "fixtures" / "format-2" / "model-hardened.safetensors"
     found = advkey.attack(stored, attack=attack, knows="key", eps=0.2)
     rows = json.loads(advkey.report(advkey.evaluate(stored, found), format="json"))

@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 
 import advkey
-from advkey.defenses.member import Member
-from advkey.defenses.scorer import Scorer
-from advkey.networks.network import Blueprint
+from advkey.models.member import Member
+from advkey.models.scorer import Scorer
+from advkey.networks.network import NetworkConfig
 from advkey.store.artifact import Artifact
 from advkey.transforms.base import build_transform
 
@@ -36,7 +36,7 @@ FLIPS = {"name": "subspace", "basis": "dct", "operator": "flip", "region": "v"}
 def test_the_fast_path_is_the_network_on_the_transformed_image(arch, decoder, shape, spec):
     torch.manual_seed(0)
     transform = build_transform(spec, b"key", shape)
-    member = Member(transform, Blueprint(arch, decoder), torch.eye(5)).train()
+    member = Member(transform, NetworkConfig(arch, decoder), torch.eye(5)).train()
     images = torch.randint(256, (3, *shape), dtype=torch.uint8)
     with torch.no_grad():
         member(images)  # moves batch norm's statistics off their defaults

@@ -3,8 +3,8 @@ import torch
 
 from advkey import REJECTED, AdvkeyError
 from advkey.defenses.codes import choose_code, draw_codebook
-from advkey.defenses.rules import DistanceRule, SumRule
 from advkey.keys import KeyStream
+from advkey.models.rules import DistanceRule, SumRule
 
 
 def codebooks(members, classes, bits, weight):
@@ -50,9 +50,9 @@ def test_learnt_weights_discount_a_useless_member():
     torch.manual_seed(0)
     labels = torch.randint(4, (500,))
     logits = torch.stack([2 * torch.eye(4)[labels], 6 * torch.randn(500, 4)])
-    rule = SumRule(torch.zeros(2, 4))
+    rule = SumRule(torch.zeros(2, 4), "learnt")
     assert (rule.decide(logits).prediction == labels).float().mean() < 0.7
-    rule.learn_weights(logits, labels)
+    rule.fit(logits, labels)
     assert (rule.decide(logits).prediction == labels).float().mean() > 0.99
 
 

@@ -9,14 +9,15 @@ import torch
 
 import advkey
 import slurm_cluster
-from advkey.attacks import audit
+from advkey.audit.runner import Runner
+from advkey.audit.suite import PROBE_SIZE
 from advkey.errors import AdvkeyError
 from advkey.jobs.job import Job
 from advkey.jobs.placement import Placement
 from advkey.store.artifact import Artifact
 from advkey.store.keyfile import find_key, write_key
 
-ATTACK = {"attack": "byte-search", "samples": audit.PROBE_SIZE + 5, "quick": True}
+ATTACK = {"attack": "byte-search", "samples": PROBE_SIZE + 5, "quick": True}
 DIES_ONCE = """
 import os, pathlib
 def network(shape, outputs):
@@ -44,14 +45,14 @@ def digest(path):
 def test_two_devices_give_the_model_of_one(digits, tmp_path, monkeypatch):
     train = partial(advkey.train, advkey.encode_dataset(digits, members=2), epochs=1)
     alone = train(artifacts=tmp_path / "alone")
-    monkeypatch.setattr("advkey.stages.fitting.fit", None)  # so only other processes can train
+    monkeypatch.setattr("advkey.training.ensemble.fit", None)  # so only other processes can train
     assert digest(train(device="cpu,cpu", artifacts=tmp_path / "shared")) == digest(alone)
 
 
 def test_an_audit_in_shards_is_the_same_audit(model, tmp_path, monkeypatch):
     attack = partial(advkey.attack, model, knows="key", samples=ATTACK["samples"], quick=True)
     alone = attack(artifacts=tmp_path / "alone")
-    monkeypatch.setattr(audit.Bench, "_attack", None)
+    monkeypatch.setattr(Runner, "_attack", lambda *_: pytest.fail("attacked here"))
     assert digest(attack(device="cpu,cpu", artifacts=tmp_path / "shared")) == digest(alone)
 
 
@@ -89,8 +90,8 @@ def test_a_real_slurm(digits, user_module, tmp_path, tmp_path_factory, monkeypat
     alone = train(artifacts="alone")
     expected = digest(alone), digest(attack(alone, artifacts="alone"))
 
-    monkeypatch.setattr("advkey.stages.fitting.fit", None)
-    monkeypatch.setattr(audit.Bench, "_attack", None)
+    monkeypatch.setattr("advkey.training.ensemble.fit", None)
+    monkeypatch.setattr(Runner, "_attack", lambda *_: pytest.fail("attacked here"))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     cluster = {"slurm": True, "partition": "two", "time": 5, "artifacts": "spread"}
     with slurm_cluster.running(state := tmp_path_factory.mktemp("slurm"), monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from advkey import kernels
-from advkey.kernels import twins
+from advkey.kernels import reference
 
 STREAMED_BYTES = 32 << 20  # outputs this large take the non-temporal path
 
@@ -16,7 +16,7 @@ def assert_matches_twin(images, table, offset):
     actual, expected = torch.full((2, (size // 64 + 4) * 64), 0xA5, dtype=torch.uint8)
     window = slice(64 + offset, 64 + offset + size)
     kernels.expand(images, table, actual[window].view(shape))
-    twins.expand(images, table, expected[window].view(shape))
+    reference.expand(images, table, expected[window].view(shape))
     assert torch.equal(actual.view(torch.int64), expected.view(torch.int64))
 
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from advkey.kernels.folding import FOLDED_ROWS
+from advkey.kernels.reference import FOLDED_ROWS
 
 extension = pytest.importorskip("advkey.kernels._native")
 

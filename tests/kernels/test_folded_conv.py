@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from advkey import kernels
-from advkey.kernels import twins
+from advkey.kernels import reference
 
 
 def random_folded(planes, kernel, channels):
@@ -14,7 +14,7 @@ def random_folded(planes, kernel, channels):
 
 
 def assert_matches_twin(*arguments):
-    expected = twins.folded_conv(*arguments).permute(0, 3, 1, 2)
+    expected = reference.folded_conv(*arguments).permute(0, 3, 1, 2)
     torch.testing.assert_close(kernels.folded_conv(*arguments), expected, atol=1e-5, rtol=1e-5)
 
 

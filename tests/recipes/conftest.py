@@ -11,7 +11,7 @@ notes = ["Always.", {{ paper = "Only in full." }}]
 epochs = {{ small = 4, paper = 400 }}
 
 [attack]
-eps = 0.3
+eps = 0.4
 samples = 6
 quick = true
 

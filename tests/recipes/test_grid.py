@@ -2,12 +2,11 @@
 
 import pytest
 
-from advkey.recipes.choices import SCALES
-from advkey.recipes.figures import check_figures, published
-from advkey.recipes.grid import lines_of
-from advkey.recipes.preflight import check_names
+from advkey.audit.surrogates import ATTACKERS_SEED
+from advkey.recipes.grid import check_figures, lines_of, published
 from advkey.recipes.reading import built_in, read
-from advkey.stages.equipping import ATTACKERS_SEED
+from advkey.recipes.runner import check_names
+from advkey.recipes.schema import SCALES
 
 
 def lines(name, scale="small", *datasets):

@@ -6,6 +6,7 @@ import pytest
 
 import advkey
 from advkey.recipes.tables import report_recipe
+from advkey.stages.options import Context
 from advkey.store.artifact import Artifact
 
 
@@ -16,7 +17,7 @@ def figures(result):
 
 def test_three_figures_stand_side_by_side(cli, grid, model, trained):
     rows = figures(cli("run", grid(), "--format", "json"))
-    asked = {"eps": 0.3, "samples": 6, "quick": True}
+    asked = {"eps": 0.4, "samples": 6, "quick": True}
     shadow = trained(defense="plain")
     transfer = advkey.attack(shadow, attack="targeted-pgd", **asked)
     result = advkey.evaluate(model, transfer, advkey.attack(model, knows="nothing", **asked))
@@ -73,7 +74,7 @@ def test_kept_files_give_the_same_table_and_serve_several_recipes(cli, grid, tmp
     printed = []
     for changes in variants:
         with pytest.raises(advkey.AdvkeyError, match="no whole table"):
-            report_recipe(grid(*changes), *tmp_path.glob("kept/*"))
+            report_recipe(grid(*changes), tmp_path.glob("kept/*"), "table", Context())
         printed.append(cli("run", grid(*changes), "--keep", tmp_path / "kept", "--format", "csv"))
     files = sorted(tmp_path.glob("kept/*"))
     assert len(files) == 2

@@ -13,7 +13,10 @@ from typing import Any
 import pandas
 import pytest
 
-from advkey.reporting.evaluation import Evaluation
+from advkey.manifests.records import EvaluationDetails
+from advkey.reporting.metrics import summarise
+from advkey.reporting.results import Evaluation
+from advkey.schema import parse
 from advkey.store.artifact import Artifact
 
 OUTCOMES = {"c": "correct", "w": "wrong", "r": "rejected", "x": "rejected"}
@@ -80,7 +83,7 @@ def build(
         rows += rows_of(facts["attack"], index, **answers)
         described.append(facts)
     frame = pandas.DataFrame(rows).astype({"attack": "category", "outcome": "category"})
-    return Evaluation(frame, {**ABOUT, "runs": described, **about})
+    return Evaluation(frame, parse({**ABOUT, "runs": described, **about}, EvaluationDetails, "it"))
 
 
 @pytest.fixture
@@ -128,3 +131,9 @@ def secrets_in(model):
         return [s for s in secrets if any(spelt in whole for spelt in spellings(s))]
 
     return search
+
+
+@pytest.fixture
+def summary():
+    """The rows as the JSON has them."""
+    return lambda *given, **options: [row.as_json() for row in summarise(*given, **options)]

@@ -7,17 +7,18 @@ from PIL import Image
 from torch import nn
 
 import advkey
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.rules import SumRule
-from advkey.defenses.scorer import Scorer
+from advkey.models.ensemble import Ensemble
+from advkey.models.rules import SumRule
+from advkey.models.scorer import Scorer
 from advkey.reporting.figures import saliency, table, transforms
 from advkey.reporting.figures.source import Source
 from advkey.stages.figure import figure
-from advkey.store.artifact import Artifact
+from advkey.stages.options import Context
+from advkey.stages.verify import verified
 
 
 def source(path):
-    return Source(Artifact.open(path), None, None, None, False)
+    return Source(verified(path), None, None, None, False)
 
 
 def panels(drawn):
@@ -73,16 +74,17 @@ def test_saliency_finds_the_only_pixel_that_counts():
 def test_saliency_without_captum_names_the_extra(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "captum.attr", None)
     with pytest.raises(advkey.AdvkeyError, match=r"advkey\[figures\]"):
-        figure(model, "saliency")
+        figure(model, "saliency", "png", Context())
 
 
-def test_output_replaces_only_a_figure_and_only_with_force(cli, model, tmp_path):
+def test_output_replaces_no_artifact_and_anything_else_only_with_force(cli, model, tmp_path):
     photo, artifact, folder, own = (tmp_path / f"{name}.png" for name in "abcd")
     Image.new("L", (4, 4)).save(photo)
     artifact.write_bytes(model.read_bytes())
     folder.mkdir()
     asked = ("inspect", model, "--figure", "table", "-o")
-    for path in (photo, artifact, folder):
+    cli(*asked, photo).assert_refused("--force")
+    for path in (artifact, folder):
         cli(*asked, path, "--force").assert_refused("never replaced")
     assert artifact.read_bytes() == model.read_bytes()
     assert cli(*asked, own).path == cli(*asked, own).path

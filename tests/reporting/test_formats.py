@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from advkey.attacks.levels import LEVELS
 from advkey.errors import AdvkeyError
 from advkey.reporting.formats import render
 from advkey.reporting.wording import percent
+from advkey.threat import LEVELS
 
 DOCUMENTS = ("table", "markdown", "latex", "html")
 
@@ -75,11 +75,14 @@ def test_models_with_one_description_are_told_apart(evaluation):
     assert re.findall(r"pseudorandom ×3 (\w+)", report) == ["lenet", "resnet"]
 
 
-def test_another_budget_gets_its_own_flagged_table(evaluation):
+def test_budgets_share_a_table_and_another_norm_gets_its_own(evaluation):
     runs = [{"answers": "wc", "eps": eps} for eps in (None, 76 / 255, 8 / 255)]
-    report = render([evaluation("cc", *runs)], "table", details=False)
-    assert re.findall(r"Worst-case error: pets, (.*),", report) == ["L∞ ε = 76/255", "L∞ ε = 8/255"]
-    assert "Not comparable with the first table: other ε.\n" in report.partition("8/255")[2]
+    runs.append({"answers": "wc", "norm": "l2", "eps": 2.0})
+    report = render([evaluation("cc", *runs)], "markdown", details=False)
+    assert re.findall(r"Worst-case error: pets, (.*),", report) == ["L∞", "L2 ε = 2"]
+    first, _, rest = report.partition("L2 ε = 2")
+    assert re.findall(r"×3, ε = (\S+)", first) == ["8/255", "76/255"]
+    assert "Not comparable" not in first and "first table: other norm, ε." in rest
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from PIL import Image
 
 import advkey
 from advkey.reporting import gallery
+from advkey.reporting.metrics import summarise
 from advkey.store.artifact import Artifact
 
 
@@ -77,7 +78,7 @@ def test_another_attacks_images_are_not_shown(model, attack, tmp_path):
 
 def test_with_no_win_it_says_so(evaluation):
     one = evaluation("cw", {"answers": "cw"})
-    assert gallery.galleries([one], [one.about | {"name": "it"}])[0].reason == gallery.NO_WIN
+    assert gallery.galleries([one], summarise([one]))[0].reason == gallery.NO_WIN
 
 
 def test_no_report_holds_a_secret(model, result, page, secrets_in):

@@ -1,24 +1,29 @@
 import json
-from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
-from advkey.attacks.levels import LEVELS
+from advkey.audit.description import flat_settings
 from advkey.data.profiles import profile_for
 from advkey.defenses import diversified, pseudorandom
+from advkey.defenses.schedule import Schedule
+from advkey.manifests.model import TrainedFile
+from advkey.manifests.records import TrainedSettings
 from advkey.reporting.charts import charts
 from advkey.reporting.formats import FORMATS, render
 from advkey.reporting.metrics import summarise
-from advkey.reporting.naming import flat_settings
+from advkey.store.manifest import Manifest
+from advkey.threat import LEVELS
 
 PROFILE = profile_for(None, (1, 28, 28))
 
 
 def settings(defense=pseudorandom, rule=(), epochs=4, **options):
-    design = asdict(defense.design(PROFILE, 10, **options))
-    design["rule"].update(rule)
-    schedule = {"learning_rate": 1 / epochs, "epochs": epochs, "adversarial_eps": 0.0}
-    return flat_settings({"design": design, "schedule": schedule, "init": None, "context": "c"})
+    design = defense.design(PROFILE, 10, **options)
+    design.rule.update(rule)
+    schedule = Schedule("lenet", None, epochs, 50, "adam", 1 / epochs, "none", "none")
+    stored = TrainedSettings(schedule, None, design, "context", None)
+    return flat_settings(TrainedFile(Path(), Manifest("model"), None, stored))
 
 
 @pytest.fixture
@@ -33,7 +38,7 @@ def models(evaluation):
 
 
 def suffixes(evaluations):
-    return [row["name"].removeprefix("pseudorandom ×3") for row in summarise(evaluations)]
+    return [row.name.removeprefix("pseudorandom ×3") for row in summarise(evaluations)]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +58,7 @@ def suffixes(evaluations):
         ),
         ([settings()], [""]),
         ([settings(), settings()], [" id0", " id1"]),
-        ([settings(), None], ["", " (perhaps sharpened)"]),
+        ([settings(), None], ["", " id1"]),
     ],
 )
 def test_a_name_holds_only_what_tells_models_apart(models, each, told):

@@ -8,7 +8,7 @@ ATTACK = {"answers": "wxxr", "margins": [1, -0.25, -1, -0.1]}
 
 
 def worst(*evaluations):
-    return [row for row in summarise(evaluations) if row["attack"] == "worst"]
+    return [row.as_json() for row in summarise(evaluations) if row.attack == "worst"]
 
 
 def test_the_less_accurate_keyed_model_is_lowered(evaluation, twin):

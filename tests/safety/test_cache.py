@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import advkey
-from advkey.plugins import resolve, source_digests
+from advkey.registry import import_foreign, source_digests
 from advkey.store import workspace
 from advkey.store.artifact import Artifact
 
@@ -64,7 +64,7 @@ def test_the_key_and_every_setting_miss(photos):
     "statement",
     ["import {}", "from {} import VALUE", "import importlib; importlib.import_module('{}')"],
 )
-def test_an_edited_helper_misses_and_its_new_code_runs(
+def test_an_edited_helper_misses_and_old_code_never_runs_in_its_place(
     user_module, tmp_path, monkeypatch, statement
 ):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
@@ -75,12 +75,14 @@ def test_an_edited_helper_misses_and_its_new_code_runs(
     body = f"{statement.format(near.stem)}; import sys; return sys.modules['{near.stem}'].VALUE"
     name = user_module(f"def value():\n    {body}") + ":value"
     first = source_digests([name])
-    assert resolve("network", name, {})() == 1
+    assert import_foreign("network", name)() == 1
     (tmp_path / "unrelated.py").write_text("")
     assert source_digests([name]) == first
     rewrite_unnoticed(far, b"VALUE = 2")
+    with pytest.raises(advkey.AdvkeyError, match="Restart Python"):
+        source_digests([name])
+    del sys.modules[module]  # as in a new process
     assert source_digests([name]) != first
-    assert resolve("network", name, {})() == 2
 
 
 @pytest.mark.parametrize("folder", ["datasets", "encoded", "members", "models"])

@@ -8,11 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import advkey
-from advkey.defenses.card import ModelCard
-from advkey.defenses.stored import design_of
 from advkey.errors import AdvkeyError
-from advkey.stages.inputs import attack_columns, open_with_runs, schedule_of
-from advkey.store.artifact import Artifact
+from advkey.manifests.dataset import DatasetFile, dataset_of
+from advkey.manifests.model import EncodedFile, ModelFile
+from advkey.manifests.results import AttackFile, EvaluationFile
 from advkey.store.keyfile import find_key
 from advkey.store.workspace import Workspace
 from forging import RELEASED, column, forge, setting
@@ -24,19 +23,17 @@ EVALUATION = "evaluation.parquet"
 
 
 def read_model(path):
-    card = ModelCard.open(path, trust_code=False)
-    Workspace().dataset_of(card.artifact)
-    return schedule_of(card), card.subkeys(None), card.artifact.arrays()
+    model = ModelFile.open_trusted(path, trust_code=False)
+    dataset_of(model, Workspace(), None)
+    return model.access, model.default_eps, model.subkeys(None), model.arrays()
 
 
 READERS = {
     MODEL: read_model,
-    ENCODED: lambda path: design_of(Artifact.open(path, "encoded")),
-    DATASET: lambda path: Artifact.open(path, "dataset").arrays(),
-    ATTACK: lambda path: attack_columns(
-        open_with_runs(path, "attack"), ModelCard.open(RELEASED / MODEL, trust_code=False)
-    ),
-    EVALUATION: lambda path: open_with_runs(path, "evaluation").rows(),
+    ENCODED: lambda path: EncodedFile.open(path).design,
+    DATASET: lambda path: DatasetFile.open(path).arrays(),
+    ATTACK: lambda path: AttackFile.open(path).columns_for(ModelFile.open(RELEASED / MODEL).data),
+    EVALUATION: lambda path: EvaluationFile.open(path).rows(),
     KEY: find_key,
 }
 
@@ -69,7 +66,6 @@ def test_a_forgery_that_changes_nothing_is_read(stored, name):
         (MODEL, setting("settings.schedule.arch", 7), "schedule.arch"),
         (MODEL, setting("settings.schedule.epochs", 10**12), "out of range"),
         (MODEL, setting("settings.schedule.batch_size", 0), "trains on nothing"),
-        (MODEL, setting("settings.schedule.augmentation", "x"), "augmentation is unknown"),
         (MODEL, setting("details.thresholds", [0]), "threshold"),
         (MODEL, setting("details.data.shape", [1, 10**5, 10**5]), "shape.1"),
         (MODEL, setting("details.data.shape", [2, 12, 12]), "neither grey nor colour"),

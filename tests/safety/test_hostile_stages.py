@@ -57,9 +57,11 @@ def test_a_forged_evaluation(cli, stored):
 
 
 @pytest.mark.parametrize("format", ["table", "markdown", "csv", "json", "latex", "html"])
-def test_force_replaces_a_report_and_no_other_text(cli, stored, format):
+def test_force_replaces_a_report_and_no_artifact_or_key(cli, stored, format):
     asked = ["report", stored / "evaluation.parquet", "-o", path := stored / "out", "--force"]
     cli(*asked, "--format", format)
     assert cli(*asked, "--brief").path == path
-    path.write_text("My thesis, chapter 1: Worst-case error\n")
-    cli(*asked).assert_refused("never replaced")
+    cli(*asked[:-1], "--by", "class").assert_refused("--force")
+    for name in ("key.safetensors", "evaluation.parquet"):
+        path.write_bytes((stored / name).read_bytes()[:-1])
+        cli(*asked).assert_refused("never replaced")

@@ -33,10 +33,11 @@ sys.meta_path.insert(0, Finder)
 """,
     "writing": "os.fsync = pause",
     "starting workers": """
-from advkey.data import image_files, workers
-image_files._FILES_PER_BATCH, workers._usable_cores = 1, lambda: 2
-workers._WORKER_CODE = "import time; time.sleep(60)"
-workers._Worker.receive = pause
+from advkey.data import image_files
+from advkey.jobs import worker
+image_files._FILES_PER_BATCH, image_files._usable_cores = 1, lambda: 2
+worker._CODE = "import time; time.sleep(60)"
+worker.Worker.receive = pause
 """,
     "leaving": "import atexit; atexit.register(pause); sys.argv[1:] = ['keygen', '-o', 'k']",
 }

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
 from unittest.mock import patch
 
 import pytest
@@ -62,16 +61,17 @@ def test_the_commands_run(cli, tmp_path, monkeypatch, page):
     assert "new-photos/0.png" in Path("stdout").read_text("utf-8")
 
 
-def test_the_walk_through_adds_a_defense(trained, held_out, monkeypatch):
-    (source,) = re.findall(
-        r"```python\n(.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.DOTALL
-    )
-    module = ModuleType("advkey.defenses.shuffled")
-    exec(source, vars(module))
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setitem(DEFENSES, "shuffled", f"{module.__name__}:design")
-    model = advkey.load(trained(defense="shuffled", members=1))
-    assert (model.predict(held_out[0]) == held_out[1]).mean() > 0.8
+def test_the_examples_of_extending_it_work(trained, digits, held_out, user_module, monkeypatch):
+    page = (DOCS / "extending.md").read_text("utf-8")
+    blocks = re.findall(r"```python\n(# \w+\.py\n.*?)```", page, re.DOTALL)
+    name = user_module("".join(blocks) + "def ask_the_service(image): return 1")
+    monkeypatch.setitem(DEFENSES, "shuffled", f"{name}:design")
+    monkeypatch.syspath_prepend(".")
+    model = trained(defense="shuffled", members=1)
+    assert (advkey.load(model).predict(held_out[0]) == held_out[1]).mean() > 0.8
+    advkey.attack(model, attack=f"{name}:Fgsm", set="steps=10", samples=2)
+    service = advkey.load(advkey.import_model(f"{name}:Service", digits), trust_code=True)
+    assert set(service.predict(held_out[0])) == {1}
 
 
 def test_every_link_leads_somewhere():

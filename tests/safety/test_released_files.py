@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import advkey
+from advkey.manifests.dataset import DatasetFile
+from advkey.stages.verify import verified
 from advkey.store.artifact import Artifact
 from advkey.store.manifest import FORMAT_VERSION
 from forging import RELEASED, forge
@@ -28,16 +30,16 @@ def moved(path, tmp_path, monkeypatch):
 
 @each(FILES)
 def test_it_is_whole_and_finds_its_inputs(moved):
-    artifact = Artifact.open(moved, moved.stem.split("-")[0])
-    assert artifact.is_whole()
+    artifact = verified(moved)
+    assert moved.stem.split("-")[0] == artifact.KIND
     for kind, (link,) in artifact.manifest.inputs.items():
-        assert "/" not in link["path"]
-        assert Artifact.open(artifact.input_path(kind), kind).digest == link["digest"]
+        assert "/" not in link.path
+        assert Artifact.open(artifact.input_path(kind)).digest == link.digest
 
 
 @each(MODELS)
 def test_a_model_gives_the_same_answers(moved):
-    images = Artifact.open(moved.with_stem("dataset"), "dataset").arrays()["test.images"]
+    images = DatasetFile.open(moved.with_stem("dataset")).arrays()["test.images"]
     expected = json.loads(moved.with_name("predictions.json").read_text())
     model = advkey.load(moved, RELEASED / "key.safetensors")
     assert model.predict(images).tolist() == expected[moved.stem.removeprefix("model-")]

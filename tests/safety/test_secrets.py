@@ -28,7 +28,7 @@ def spellings(secret):
 def secrets_behind(encoded):
     artifact = Artifact.open(encoded)
     yield from (SECRET[:16], SECRET[16:])
-    yield Key(SECRET).subkey(artifact.settings["context"], "codes", 0)
+    yield Key(SECRET).subkey(artifact.manifest.settings["context"], "codes", 0)
     for name, array in artifact.arrays().items():
         if name.startswith("subkey."):
             yield from (array.tobytes(), KeyStream(array.tobytes()).bytes(32))
@@ -73,7 +73,7 @@ def test_nothing_public_holds_a_secret(cli, stored, tmp_path, monkeypatch, desig
     run("predict", model, image, "--key", stored / "key.safetensors").assert_refused("Wrong key")
     monkeypatch.setenv("ADVKEY_KEY_HEX", SECRET.hex() + "f")
     run("predict", model, image).assert_refused("hexadecimal")
-    monkeypatch.setattr("advkey.defenses.model.Member", None)  # a bug, with the secrets at hand
+    monkeypatch.setattr("advkey.models.model.Member", None)  # a bug, with the secrets at hand
     with pytest.raises(TypeError) as crash:
         advkey.load(model, SECRET)
 

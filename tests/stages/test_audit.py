@@ -1,5 +1,4 @@
 import json
-import math
 from dataclasses import fields
 
 import numpy as np
@@ -8,11 +7,11 @@ import torch
 from safetensors.torch import load_file
 
 import advkey
-from advkey.attacks import audit, checks, knowledge, square, targeted
-from advkey.attacks.catalogue import ATTACKS
-from advkey.attacks.levels import LEVELS
-from advkey.attacks.task import Attempts
+from advkey.attacks import knowledge
+from advkey.attacks.base import Candidates
+from advkey.audit import checks
 from advkey.store.artifact import Artifact
+from advkey.threat import LEVELS
 
 HIDES_GRADIENTS = """
 class Staircase(advkey.Transform):
@@ -26,9 +25,8 @@ class Staircase(advkey.Transform):
 
 
 @pytest.fixture(autouse=True)
-def small_audit(monkeypatch):
-    monkeypatch.setattr(audit, "PROBE_SIZE", 6)
-    monkeypatch.setattr(square, "_ITERATIONS", 50)
+def small_audit(monkeypatch, short_square):
+    monkeypatch.setattr("advkey.audit.runner.PROBE_SIZE", 6)
 
 
 def judged(model, trust_code=False, **options):
@@ -60,19 +58,19 @@ def test_the_audit_stores_what_was_judged(model, held_out, norm, eps):
     assert errors[-1] > 0.9
     starved = [level for level, row in worst(evaluation).items() if row["partial"]]
     assert starved == ["queries", "weights"]
-    checked = {found["check"] for found in attack.details["findings"]}
+    checked = {found["check"] for found in attack.manifest.details["findings"]}
     assert checked == {"unbounded", "monotone", "gradients", "white-box"}
 
 
-def test_the_cascade_skips_fallen_images_beyond_the_probe(model):
+def test_the_cascade_skips_broken_images_beyond_the_probe(model):
     attack, evaluation = judged(model, norm="linf", eps=0.3, queries=60)
-    rows, probe = evaluation.rows(), set(attack.details["runs"][0]["probe"])
-    fallen = set()
+    rows, probe = evaluation.rows(), set(attack.manifest.details["runs"][0]["probe"])
+    broken = set()
     for _, run in rows[rows["run"] >= 0].groupby("run"):
         assert probe <= set(run["sample"])
-        assert not (set(run["sample"]) - probe) & fallen
-        fallen |= set(run["sample"][run["outcome"] == "wrong"])
-    assert fallen - probe
+        assert not (set(run["sample"]) - probe) & broken
+        broken |= set(run["sample"][run["outcome"] == "wrong"])
+    assert broken - probe
 
 
 def test_keyless_attacks_do_not_depend_on_the_key(trained, monkeypatch):
@@ -89,11 +87,11 @@ def test_keyless_attacks_do_not_depend_on_the_key(trained, monkeypatch):
 def test_each_level_holds_only_its_own_knowledge(model, monkeypatch):
     seen = {}
 
-    def spy(knows, task):
+    def spy(_, knows, threat, images, labels):
         seen[type(knows)] = knows
-        return Attempts.one_each(task.images)
+        return Candidates(images)
 
-    monkeypatch.setattr(targeted, "apgd_attack", spy)
+    monkeypatch.setattr("advkey.attacks.apgd.AutoPgd.__call__", spy)
     advkey.attack(model, attack="apgd", knows=LEVELS, samples=1, seed=41)
     assert "oracle" not in {field.name for field in fields(seen[knowledge.KnowsScheme])}
     assert not hasattr(seen[knowledge.KnowsQueries], "networks")
@@ -119,24 +117,26 @@ def test_a_transform_that_hides_gradients_is_broken(trained, user_module):
 
 
 def test_without_a_learnt_gradient_the_self_checks_object(trained, user_module, monkeypatch):
-    monkeypatch.setattr("advkey.stages.equipping.with_gradients", lambda ensemble, _: ensemble)
+    monkeypatch.setattr("advkey.audit.surrogates.with_gradients", lambda ensemble, _: ensemble)
     transform = f"{user_module(HIDES_GRADIENTS)}:Staircase"
     model = trained({"trust_code": True}, defense="diversified", transform=transform, members=1)
     attack, evaluation = judged(model, trust_code=True, knows="weights,key", eps=0.3, quick=True)
-    failed = {found["check"] for found in attack.details["findings"] if not found["passed"]}
+    failed = {
+        found["check"] for found in attack.manifest.details["findings"] if not found["passed"]
+    }
     assert failed >= {"gradients", "white-box"}
     assert not worst(evaluation)["key"]["reliable"]
 
 
 @pytest.mark.parametrize("transform", ["dct/flip/bands", "pixel/permute"])
-def test_stand_ins_replace_a_mask_or_a_permutation(trained, transform):
+def test_surrogate_transforms_replace_a_mask_or_a_permutation(trained, transform):
     model = trained(defense="diversified", transform=transform, members=2)
     _, evaluation = judged(model, knows="weights", eps=0.3, quick=True)
     assert worst(evaluation)["weights"]["error"] > 0.7
 
 
 def test_a_model_that_rejects_everything(model, monkeypatch):
-    monkeypatch.setattr("advkey.defenses.rules.CUT_OFF", 1e4)
+    monkeypatch.setattr("advkey.models.rules.CUT_OFF", 1e4)
     monkeypatch.setattr(checks, "_SLACK", 0)
     _, evaluation = judged(model, knows="queries,key", eps=0.2, samples=3, queries=30, seed=5)
     for row in worst(evaluation).values():
@@ -151,16 +151,6 @@ def test_two_classes_and_images_that_are_already_wrong(digits, tmp_path):
     encoded = advkey.encode_dataset(tmp_path / "swapped.npz", defense="plain")
     _, evaluation = judged(advkey.train(encoded, epochs=2), samples=4, queries=30)
     assert [row["error"] for row in worst(evaluation).values()] == [1] * len(LEVELS)
-
-
-@pytest.mark.parametrize("name", [*ATTACKS, "art:FastGradientMethod"])
-def test_every_attack_runs_by_name(model, name):
-    attack, evaluation = judged(model, attack=name, samples=2, queries=30, quick=True)
-    (run,), rows = attack.details["runs"], evaluation.rows()
-    rows = rows[rows["attack"] == name]
-    assert rows["sample"].nunique() == 2
-    assert rows["distance"].max() <= (run["eps"] or math.inf) + 1e-9
-    assert worst(evaluation)[run["knows"]]["partial"]
 
 
 def test_exported_and_outside_images_are_judged_alike(cli, model, tmp_path):

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 import advkey
 from advkey.store.artifact import Artifact
-from advkey.store.tensor_file import map_arrays
+from advkey.store.tensor_file import TensorFile
 
 QUICK = ("--knows", "key", "--quick", "--samples", 12, "--eps", 0.3)
 
@@ -109,13 +109,13 @@ def test_output_replaces_only_its_own_kind_and_only_with_force(cli, digits, made
     assert cli("encode-dataset", digits, "-o", output).path == output
     cli("encode-dataset", digits, "--members", 1, "-o", output).assert_refused("--force")
     cli("encode-dataset", digits, "--members", 1, "-o", output, "--force")
-    assert Artifact.open(output).settings["design"]["members"] == 1
+    assert Artifact.open(output).manifest.settings["design"]["members"] == 1
     cli("train", output, "-o", output, "--force").assert_refused("never replaced")
     cli("report", made["evaluation"], "-o", output, "--force").assert_refused("never replaced")
 
 
 def test_output_copies_a_cached_result(made, tmp_path, monkeypatch):
-    monkeypatch.setattr("advkey.stages.judging.Judging", None)
+    monkeypatch.setattr("advkey.audit.evaluation.Judging", None)
     copy = advkey.evaluate(made["model"], made["attack"], output=tmp_path / "copy.parquet")
     assert Artifact.open(copy).digest == Artifact.open(made["evaluation"]).digest
     assert Artifact.open(copy).input_path("model").resolve() == made["model"]
@@ -127,7 +127,7 @@ def test_a_file_larger_than_memory_opens(tmp_path):
     with (tmp_path / "sparse").open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header.encode())
         file.truncate(8 + len(header) + size)
-    assert map_arrays(tmp_path / "sparse")["images"][-1] == 0
+    assert TensorFile(tmp_path / "sparse").arrays()["images"][-1] == 0
 
 
 def test_one_pixel_or_the_key_misses_the_cache(digits, tmp_path):

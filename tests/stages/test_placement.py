@@ -7,11 +7,12 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from advkey.defenses.member import Member
-from advkey.defenses.rules import build_rule
-from advkey.networks.network import Blueprint
-from advkey.search.balls import ball_for
-from advkey.search.budget import Budget
+from advkey.attacks.constraints import constraint_for
+from advkey.defenses import RULES
+from advkey.models.member import Member
+from advkey.networks.network import NetworkConfig
+from advkey.registry import build
+from advkey.threat import ThreatModel
 from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.objectives import label_loss
 from advkey.transforms.base import build_transform
@@ -36,18 +37,18 @@ def test_augmentation(name):
 
 
 @pytest.mark.parametrize(
-    ("spec", "blueprint"),
+    ("spec", "config"),
     [
-        ({"name": "injection", "hash": "sha256"}, Blueprint("lenet", None)),
-        ({"name": "injection", "hash": "sha256"}, Blueprint("fast-small", "learnt")),
-        (FLIPS, Blueprint("fast-residual", None)),
-        ({"name": "none"}, Blueprint("fast-strided", None, clip=0.1)),
+        ({"name": "injection", "hash": "sha256"}, NetworkConfig("lenet", None)),
+        ({"name": "injection", "hash": "sha256"}, NetworkConfig("fast-small", "learnt")),
+        (FLIPS, NetworkConfig("fast-residual", None)),
+        ({"name": "none"}, NetworkConfig("fast-strided", None, clip=0.1)),
     ],
 )
 @pytest.mark.parametrize("noise", [0, 0.1])
 @torch.no_grad()
-def test_a_members_loss(spec, blueprint, noise):
-    member = Member(build_transform(spec, b"key", SHAPE), blueprint, torch.eye(4))
+def test_a_members_loss(spec, config, noise):
+    member = Member(build_transform(spec, b"key", SHAPE), config, torch.eye(4))
     real = member.state_dict()
     with FakeTensorMode():
         state = {n: on_cuda(*t.shape, dtype=t.dtype) for n, t in real.items()}
@@ -66,13 +67,13 @@ def test_a_members_loss(spec, blueprint, noise):
 )
 def test_a_rule(spec):
     with FakeTensorMode():
-        rule, logits = build_rule(spec, on_cuda(2, 4, 4, dtype=torch.uint8)), on_cuda(2, 3, 4)
-        assert rule.progress(logits, rule.decide(logits).nearest).is_cuda
+        rule, logits = build(RULES, spec, on_cuda(2, 4, 4, dtype=torch.uint8)), on_cuda(2, 3, 4)
+        assert rule.objective(logits, rule.decide(logits).nearest).is_cuda
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2", "l0"])
 def test_a_ball(norm):
-    ball = ball_for(Budget(norm, 1), SHAPE)
+    ball = constraint_for(ThreatModel(norm, 1), SHAPE)
     with FakeTensorMode():
         clean = on_cuda(2, *SHAPE, dtype=torch.uint8)
         assert ball.contains(ball.steepest(ball.random_point(clean)), clean).is_cuda

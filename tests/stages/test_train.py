@@ -4,9 +4,8 @@ from safetensors.torch import load_file, save_file
 from torchvision.models import resnet18
 
 import advkey
-from advkey.networks.network import Blueprint
-from advkey.networks.pretrained import load_pretrained
-from advkey.stages import fitting
+from advkey.networks.network import NetworkConfig
+from advkey.networks.weights import load_weights
 from advkey.store.artifact import Artifact
 
 LINEAR = """
@@ -34,9 +33,9 @@ def test_a_seed_fixes_the_weights(digits, model, tmp_path):
 
 def test_a_new_rule_or_member_retrains_no_old_member(trained, model, monkeypatch):
     fitted = []
-    monkeypatch.setattr(fitting, "fit", lambda member, *_: fitted.append(member))
+    monkeypatch.setattr("advkey.training.ensemble.fit", lambda member, *_: fitted.append(member))
     calibrated = trained({"reject_rate": 0.2}, members=2)
-    assert Artifact.open(calibrated).details["validation"]["rejected"] == 17  # of 90
+    assert Artifact.open(calibrated).manifest.details["validation"]["rejected"] == 17  # of 90
     assert fitted == []
     trained({"seed": 9}, members=1)
     trained({"seed": 9}, members=2)
@@ -51,18 +50,18 @@ def test_a_learnt_aggregate_is_stored_for_every_member_count(trained, held_out):
 
 def test_the_papers_schedules(trained):
     zhu = Artifact.open(trained({"schedule": "paper", "epochs": 1}, members=1, hash="sha256"))
-    assert zhu.settings["schedule"].items() >= {
+    assert zhu.manifest.settings["schedule"].items() >= {
         "arch": "lenet-wide", "batch_size": 50, "optimiser": "adam", "learning_rate": 5e-4,
         "decay": "halving", "augmentation": "trivial", "noise": 0.1,
     }.items()  # fmt: skip
     taran = trained({"schedule": "paper", "epochs": 2}, defense="diversified", members=1, size=16)
-    assert Artifact.open(taran).details["validation"]["correct"] > 70  # of 90
+    assert Artifact.open(taran).manifest.details["validation"]["correct"] > 70  # of 90
 
 
 @pytest.mark.parametrize(("size", "decoder"), [(None, None), (49, "learnt")])
 def test_the_default_keeps_what_an_attacker_meets(trained, size, decoder):
     path = trained({"steps": 2}, members=1, size=size)
-    schedule = Artifact.open(path).settings["schedule"]
+    schedule = Artifact.open(path).manifest.settings["schedule"]
     assert schedule.items() >= {"decoder": decoder, "augmentation": "trivial", "noise": 0.1}.items()
     model = advkey.load(path)
     (member,) = model.members
@@ -74,7 +73,7 @@ def test_the_default_keeps_what_an_attacker_meets(trained, size, decoder):
 def test_undoing_the_table_is_an_ablation_that_is_named(trained, arch):
     path = trained({"arch": arch, "steps": 2, "undo_table": True}, members=1)
     (member,) = advkey.load(path).members
-    assert torch.allclose(member.rows(), member.blueprint.undone_table(), atol=1e-3)
+    assert torch.allclose(member.rows(), member.config.undone_table(), atol=1e-3)
     assert "pseudorandom-table-undone" in path.name
     assert "pseudorandom (table undone)" in advkey.report(advkey.evaluate(path))
 
@@ -159,7 +158,10 @@ def test_a_faulty_transform_gets_a_message(trained, user_module, old, new, words
 
 
 def test_the_smallest_images_train(trained):
-    assert Artifact.open(trained(defense="plain", size=4)).details["validation"]["correct"] > 60
+    assert (
+        Artifact.open(trained(defense="plain", size=4)).manifest.details["validation"]["correct"]
+        > 60
+    )
 
 
 def test_divergence_saves_nothing(digits, user_module, tmp_path):
@@ -173,14 +175,16 @@ def test_divergence_saves_nothing(digits, user_module, tmp_path):
 def test_init_adapts_the_first_and_last_layers(tmp_path):
     saved = resnet18().eval()
     save_file(saved.state_dict(), tmp_path / "weights")
-    network = Blueprint("resnet18", None).build((1, 32, 32), 3, None).body
-    load_pretrained(network, tmp_path / "weights")
+    network = NetworkConfig("resnet18", None).build((1, 32, 32), 3, None).body
+    load_weights(network, tmp_path / "weights", fine_tuning=True)
     network.fc = saved.fc
     grey = torch.rand(2, 1, 32, 32)
     assert torch.allclose(network(grey), saved(grey.expand(-1, 3, -1, -1)), atol=1e-4)
     with pytest.raises(advkey.AdvkeyError, match="does not fit"):
-        load_pretrained(
-            Blueprint("resnet34", None).build((1, 32, 32), 3, None).body, tmp_path / "weights"
+        load_weights(
+            NetworkConfig("resnet34", None).build((1, 32, 32), 3, None).body,
+            tmp_path / "weights",
+            fine_tuning=True,
         )
 
 

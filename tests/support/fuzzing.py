@@ -4,7 +4,7 @@ import os
 import random
 import time
 
-from advkey.store.records import MAX_IMAGES
+from advkey.data.limits import MAX_IMAGES
 
 HOSTILE = [
     *(None, True, -1, 0, 1, 2, 0.5, -0.5, MAX_IMAGES - 1, 2**31, 2**63, 10**400, 1e308, 1e-320),

@@ -7,12 +7,11 @@ import torch
 from torchvision.transforms import InterpolationMode, TrivialAugmentWide
 from torchvision.transforms.autoaugment import _apply_op
 
-from advkey.defenses.member import Member
 from advkey.devices import seeded
-from advkey.networks.network import Blueprint
+from advkey.models.member import Member
+from advkey.networks.network import NetworkConfig
 from advkey.training import trivial_augment
-from advkey.training.folded import can_fold, folded_logits
-from advkey.training.forward import compiled
+from advkey.training.forward import can_fold, compiled, folded_logits
 from advkey.training.optimisers import CentredAdam
 from advkey.transforms.base import build_transform
 
@@ -39,7 +38,7 @@ def test_every_operation_at_every_strength_is_torchvisions(shape):
 def member_of(arch, shape):
     injection = build_transform({"name": "injection", "hash": "sha256"}, b"key", shape)
     with seeded("member"):
-        member = Member(injection, Blueprint(arch, None), torch.eye(4))
+        member = Member(injection, NetworkConfig(arch, None), torch.eye(4))
     if not can_fold(member):
         pytest.skip("the extension is not built")
     return member.eval()
@@ -80,7 +79,7 @@ def test_noisy_copies_of_the_table_give_each_pixel_the_full_noise():
     injection = build_transform({"name": "injection", "hash": "sha256"}, b"key", (1, 8, 8))
     images = torch.arange(64, dtype=torch.uint8).view(1, 1, 8, 8)
     with seeded("noise"):
-        member = Member(injection, Blueprint("fast-small", "learnt"), torch.eye(4))
+        member = Member(injection, NetworkConfig("fast-small", "learnt"), torch.eye(4))
         digests = injection(images / 255).expand(200, -1, -1, -1)
         plain = member.network.front(digests + 0.1 * torch.randn(digests.shape))
         ours = torch.cat([member.features(images, 0.1) for _ in range(200)])

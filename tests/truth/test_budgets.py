@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import advkey
-from advkey.defenses.art_view import import_art
+from advkey.models.art_view import import_art
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_tenth_of_a_level_is_that_level(plain, levels, eps, wanted):
     assert levels(plain, "--eps", eps) == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize("option", ["--eps", "--samples", "--seed"])
+@pytest.mark.parametrize("option", ["--norm", "--samples", "--seed"])
 def test_a_repeated_option_is_refused(cli, plain, option):
     cli("attack", plain, option, 1, f"{option}=2").assert_refused(f"{option} is given 2 times")
 
@@ -66,7 +66,9 @@ def test_arts_own_pgd_is_judged_at_the_same_budget(plain, held_out, tmp_path, no
     rows = pd.read_parquet(advkey.evaluate(plain, tmp_path / "theirs.npy", norm=norm, eps=eps))
     rows = rows[rows["run"] == 0]
     assert 0.95 * eps < rows["distance"].max() <= eps
-    assert (rows["prediction"] == model.as_art().predict(found).argmax(1)).mean() > 0.9
+    reach = int(255 * eps) / 255  # in L∞, half a level more is not a byte's to take
+    judged = found.clip(clean - reach, clean + reach)
+    assert (rows["prediction"] == model.as_art().predict(judged).argmax(1)).mean() > 0.9
     with pytest.raises(advkey.AdvkeyError, match="over the budget"):
         advkey.evaluate(plain, tmp_path / "theirs.npy", norm=norm, eps=eps - 0.01)
 

@@ -130,7 +130,7 @@ def test_evaluate_holds_only_a_batch_of_images(archive, noise, user_module):
 
 @pytest.mark.parametrize("allocate", [lambda: bytearray(1 << 60), lambda: torch.empty(1 << 58)])
 def test_running_out_of_memory_gets_a_message(cli, plain, monkeypatch, allocate):
-    monkeypatch.setattr(advkey, "evaluate", lambda *_, **__: allocate(), raising=False)
+    monkeypatch.setattr("advkey.stages.evaluate.dataset_of", lambda *_: allocate())
     cli("evaluate", plain).assert_refused("Out of memory")
 
 

@@ -138,7 +138,7 @@ def test_a_weak_surrogate_marks_its_level(plain, audited, rows, monkeypatch, tmp
     options = {"knows": "nothing", "eps": 0.1, "samples": 10}
     (sound,) = rows(audited(plain, **options), attack="worst")
     assert sound["surrogate_accuracy"] > 0.9 and not sound["cautions"]
-    monkeypatch.setattr("advkey.stages.fitting.fit", lambda *_: None)
+    monkeypatch.setattr("advkey.training.ensemble.fit", lambda *_: None)
     result = audited(plain, **options, artifacts=tmp_path)
     (weak,) = rows(result, attack="worst")
     assert weak["surrogate_accuracy"] < 0.7 and "surrogate is right on" in weak["cautions"][0]

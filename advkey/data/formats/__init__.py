@@ -1,11 +1,11 @@
 """A module a format. Only `read` may import numpy and the like: a cache hit never calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from advkey.data.contents import Contents
-from advkey.data.formats import cifar, class_folders, csv_list, gtsrb, idx, npz, parquet
+from advkey.registry import Registry
 
 
 class Format(Protocol):
@@ -18,17 +18,15 @@ class Format(Protocol):
     def read(self, path: Path) -> Contents: ...
 
 
-# The first match wins, so the least particular comes last.
-FORMATS: tuple[Format, ...] = (
-    gtsrb,
-    idx,
-    cifar,
-    npz,
-    parquet,
-    csv_list,
-    class_folders,
-)
+# The first match wins. Class folders would match nearly any folder, so they come last of all.
+_NAMES = ("gtsrb", "idx", "cifar", "npz", "parquet", "csv_list", "class_folders")
+DATA_FORMATS = Registry("format", {name: f"advkey.data.formats.{name}" for name in _NAMES})
 
 
 def format_of(path: Path) -> Format | None:
-    return next((candidate for candidate in FORMATS if candidate.matches(path)), None)
+    def names() -> Iterator[str]:
+        yield from _NAMES[:-1]
+        yield from DATA_FORMATS.names()[len(_NAMES) :]
+        yield _NAMES[-1]
+
+    return next((found for found in map(DATA_FORMATS.load, names()) if found.matches(path)), None)

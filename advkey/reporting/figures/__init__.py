@@ -1,7 +1,12 @@
 """The papers' figures, which `inspect` draws. Unlike a report, they need torch."""
 
-FIGURES = {
-    "saliency": "advkey.reporting.figures.saliency:draw",
-    "table": "advkey.reporting.figures.table:draw",
-    "transforms": "advkey.reporting.figures.transforms:draw",
-}
+from advkey.registry import Registry
+
+FIGURES = Registry(
+    "figure",
+    {
+        "saliency": "advkey.reporting.figures.saliency:draw",
+        "table": "advkey.reporting.figures.table:draw",
+        "transforms": "advkey.reporting.figures.transforms:draw",
+    },
+)

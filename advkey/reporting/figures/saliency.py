@@ -3,13 +3,12 @@
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from advkey.attacks.sampling import attack_order
-from advkey.defenses.ensemble import Ensemble
-from advkey.defenses.model import load
+from advkey.audit.sampling import audit_order
 from advkey.devices import seeded
 from advkey.errors import AdvkeyError
-from advkey.reporting.figures.sheet import sheet
-from advkey.reporting.figures.source import Source
+from advkey.models.ensemble import Ensemble
+from advkey.models.model import load
+from advkey.reporting.figures.source import Source, sheet
 
 _IMAGES = 6
 _STEPS = 16
@@ -30,7 +29,7 @@ def draw(source: Source) -> Figure:
     if model.members[0].table is None:
         raise AdvkeyError("--figure saliency needs a model that uses the injection.")
     images, labels = source.test_split()
-    samples = attack_order(labels)[:_IMAGES]
+    samples = audit_order(labels)[:_IMAGES]
     originals, maps = [], []
     for image, label in zip(images[samples], labels[samples].tolist(), strict=True):
         originals.append((model.classes[label], image / 255))

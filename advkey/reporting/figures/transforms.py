@@ -4,8 +4,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from advkey.defenses.design import NO_TRANSFORM, Spec
-from advkey.reporting.figures.sheet import sheet
-from advkey.reporting.figures.source import THROWAWAY, Source
+from advkey.reporting.figures.source import THROWAWAY, Source, sheet
 
 _BANDS = ("v", "h", "d")
 _COLUMNS = 4
@@ -44,4 +43,4 @@ def _subspace(basis: str, operator: str, region: str) -> Spec:
 def _caption(spec: Spec) -> str:
     """As `--transform` spells it."""
     parts = [spec[part] for part in ("basis", "operator", "region") if part in spec]
-    return "/".join(parts or [spec["name"]])
+    return "/".join(map(str, parts or [spec["name"]]))

@@ -1,0 +1,152 @@
+"""Running attacks: each in turn, and in an audit, as a cascade over the images still robust."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from advkey.attacks import entry_for
+from advkey.attacks.building import build_attack
+from advkey.attacks.constraints import Constraint, constraint_for
+from advkey.attacks.judge import wins, within_budget
+from advkey.attacks.knowledge import KnowsQueries
+from advkey.audit.sampling import audit_order
+from advkey.audit.suite import JUDGED_DRAWS, PROBE_SIZE, Step
+from advkey.audit.surrogates import Attacker
+from advkey.console import note, progress
+from advkey.devices import seed_other_generators, seeded
+from advkey.store.scratch import Scratch
+from advkey.threat import ThreatModel
+
+_BLOCK_SIZE = 300
+_PIXELS_A_SHARD = 1_000_000
+_MEASURED_IMAGES, _MEASURED_VALUES = 1000, 1 << 25  # for a surrogate's accuracy
+
+Rows = dict[str, Tensor]  # images, position (among the attacked images), target, queries and won
+Results = dict[Step, list[Rows]]
+
+
+class Runner:
+    """The attacked images, and the means to run an attack on some of them."""
+
+    def __init__(self, attacker: Attacker, scratch: Scratch) -> None:
+        self.attacker, self.plan, self._scratch = attacker, attacker.plan, scratch
+        self._order = audit_order(attacker.data["test.labels"])
+        self.samples = self._order[: self.plan.settings.samples]
+        self.images, self.labels = self._first(len(self.samples))
+        self.probe = torch.arange(min(PROBE_SIZE, len(self.images)))  # every attack meets these
+
+    @property
+    def blocks(self) -> list[Tensor]:
+        """The probe, then the rest in parts that depend on nothing but the probe's results."""
+        others = torch.arange(len(self.probe), len(self.images))
+        return [self.probe, *(others.split(_BLOCK_SIZE) if len(others) else ())]
+
+    def run(self, step: Step, positions: Tensor) -> list[Rows]:
+        shard_size = max(1, _PIXELS_A_SHARD // self.images[0, 0].numel())
+        found = []
+        with progress(f"{step.attack} at {step.knows}", len(positions)) as advance:
+            for shard in positions.split(shard_size) if len(positions) else ():
+                found.append(
+                    self._kept([step.label, shard.tolist()], partial(self._attack, step, shard))
+                )
+                advance(len(shard))
+        return found
+
+    def in_full(self, blocks: Sequence[Tensor]) -> Results:
+        """Every attack on every image of these blocks."""
+        return {
+            step: [rows for block in blocks for rows in self.run(step, block)]
+            for step in self.plan.steps
+        }
+
+    def cascade(self, budget: ThreatModel, blocks: Sequence[Tensor]) -> Results:
+        """Every attack on the probe, and in these further blocks, on the images still robust."""
+        broken, attacked = self.misclassified(), torch.cat([self.probe, *blocks])
+        results: Results = {}
+        for step in self.plan.at(budget):
+            found = self.run(step, self.probe)
+            is_worth_it = not (results and step.is_costly) or (self.broken(found) & ~broken).any()
+            for block in blocks if is_worth_it else ():
+                found += self.run(step, block[~broken[block]] if results else block)
+            broken |= self.broken(found)
+            count = f"{broken[attacked].sum()} of {len(attacked)}"
+            note(f"{step.knows}, {step.attack}: {count} images are broken.")
+            results[step] = found
+        return results
+
+    def broken(self, found: list[Rows]) -> Tensor:
+        """For each attacked image, whether any of these rows wins on it."""
+        broken = torch.zeros(len(self.images), dtype=torch.bool)
+        for rows in found:
+            broken[rows["position"][rows["won"]]] = True
+        return broken
+
+    def misclassified(self) -> Tensor:
+        every, ball = (
+            torch.arange(len(self.images)),
+            constraint_for(self.plan.budgets[0], self.images.shape[1:]),
+        )
+        return self._kept("clean", lambda: {"wrong": self._wins(self.images, every, ball)})["wrong"]
+
+    def surrogate_accuracy(self, step: Step) -> float | None:
+        """How often the attacker's own model that `step` used is right, if it has to answer."""
+        kept = self._scratch.load([step.attack, step.knows])
+        return None if kept is None else int(kept["right"].sum()) / len(kept["right"])
+
+    def _attack(self, step: Step, shard: Tensor) -> Rows:
+        attacker, quick = self.attacker, self.plan.settings.quick
+        attack = build_attack(step.attack, self.plan.values_for(step), step.knows, quick)
+        clean, labels = (
+            self.images[shard].to(attacker.device),
+            self.labels[shard].to(attacker.device),
+        )
+        knowledge, ball = (
+            attacker.knowledge_at(step.threat, clean),
+            constraint_for(step.threat, clean.shape[1:]),
+        )
+        search = replace(step, attack=entry_for(step.attack).seeded_as or step.attack)
+        with seeded("attack", attacker.seed, search.label, int(shard[0])):
+            seed_other_generators()
+            found = attack(knowledge, step.threat, clean.clone(), labels.clone())
+        found = within_budget(found, clean, ball, knowledge.classes, step.attack)
+        if name := attacker.last_surrogate:  # measured now, while this process has it
+            self._scratch.save(
+                [step.attack, step.knows], self._kept(name, partial(self._measure, name))
+            )
+        spent = knowledge.oracle.spent if isinstance(knowledge, KnowsQueries) else labels * 0
+        rows = {
+            "images": found.images.cpu(),
+            "position": shard[found.sources.cpu()],
+            "target": found.targets.cpu(),
+            "queries": spent[found.sources].cpu(),
+        }
+        if self.plan.cascades:
+            # Kept with the rows, so that a process on another device sees the same survivors.
+            rows["won"] = self._wins(rows["images"], rows["position"], ball)
+        return rows
+
+    def _wins(self, images: Tensor, at: Tensor, ball: Constraint) -> Tensor:
+        """On every draw of a random model, or a lucky one would end the search for an image."""
+        with seeded("judge", self.attacker.seed):
+            answers = [
+                self.attacker.victim.predict(images).cpu()
+                for _ in range(JUDGED_DRAWS if self.plan.access.is_random else 1)
+            ]
+        return wins(torch.stack(answers), self.labels[at], images, self.images[at], ball).all(0)
+
+    def _measure(self, surrogate: str) -> Rows:
+        count = min(_MEASURED_IMAGES, _MEASURED_VALUES // self.images[0].numel())
+        images, labels = self._first(max(count, _MEASURED_IMAGES // 10))
+        return {"right": self.attacker.surrogate(surrogate).decide(images).nearest.cpu() == labels}
+
+    def _first(self, count: int) -> tuple[Tensor, Tensor]:
+        data, chosen = self.attacker.data, self._order[:count]
+        return data["test.images"][chosen], data["test.labels"][chosen]
+
+    def _kept(self, label: object, compute: Callable[[], Rows]) -> Rows:
+        if (rows := self._scratch.load(label)) is None:
+            self._scratch.save(label, rows := compute())
+        return rows

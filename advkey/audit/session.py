@@ -1,0 +1,120 @@
+"""Running a plan, here or as jobs, and keeping the images."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from advkey.attacks.building import build_attack, weakens
+from advkey.audit.checks import self_checks
+from advkey.audit.runner import Results, Runner
+from advkey.audit.sampling import describe
+from advkey.audit.suite import FULL_EOT, OBLIVIOUS_PREFIX, Plan, Step
+from advkey.audit.surrogates import Attacker, SchemeAttacker
+from advkey.console import note
+from advkey.jobs.job import Job
+from advkey.jobs.placement import Placement
+from advkey.manifests.dataset import DatasetFile
+from advkey.manifests.model import ModelFile
+from advkey.manifests.records import AttackDetails, Run
+from advkey.registry import require_unchanged
+from advkey.store.keyfile import KeyLike
+from advkey.store.scratch import Scratch
+from advkey.store.workspace import Result, Workspace
+
+
+@dataclass(frozen=True)
+class Audit:
+    model: ModelFile
+    dataset: DatasetFile
+    plan: Plan
+    key: KeyLike
+    seed: int
+    workspace: Workspace
+    scratch: Scratch
+    code: dict[str, str]  # digests of the user's code when the attack was asked for
+
+    def run(self, placement: Placement) -> Result:
+        plan = self.plan
+        for step in plan.steps:  # a mistyped parameter is found before any training
+            build_attack(step.attack, plan.values_for(step), step.knows, plan.settings.quick)
+        runner = self._runner(placement)
+        note(
+            f"Attacking {len(runner.samples):,} test images at {', '.join(map(str, plan.budgets))}."
+        )
+        if placement.is_spread:
+            if any(s.knows in ("scheme", "queries") and not s.is_costly for s in plan.steps):
+                runner.attacker.surrogate("surrogates")  # now, so that its members are spread too
+            jobs = [
+                Job(f"Shard {number + 1}", partial(self._attack_block, number))
+                for number in range(len(runner.blocks))
+            ]
+            # The probe decides which attacks the other blocks meet.
+            for wave in (jobs[:1], jobs[1:]) if plan.cascades else (jobs,):
+                placement.run(wave, self.workspace.folder("jobs"))
+
+        results, findings = ({}, []) if plan.cascades else (runner.in_full(runner.blocks), [])
+        for budget in plan.budgets if plan.cascades else ():
+            if len(plan.budgets) > 1:
+                note(f"At {budget}:")
+            results |= (cascade := runner.cascade(budget, runner.blocks[1:]))
+            for found in self_checks(runner, cascade):
+                verdict = "passed" if found.passed else "FAILED"
+                note(f"Self-check '{found.check}' {verdict}. {found.detail}")
+                findings.append(found)
+        details = AttackDetails([self._describe(step, runner) for step in results], findings)
+        return Result(_columns(results, runner.samples), details, str(runner.attacker.device))
+
+    def _describe(self, step: Step, runner: Runner) -> Run:
+        plan, values = self.plan, self.plan.set_for(step)
+        is_short = plan.settings.eot is not None and plan.settings.eot < FULL_EOT
+        return Run(
+            OBLIVIOUS_PREFIX * plan.settings.oblivious + step.attack,
+            step.knows,
+            step.threat.norm,
+            step.threat.json_eps,
+            *describe(runner.samples),
+            queries=plan.queries_for(step),
+            probe=runner.samples[runner.probe].tolist() if plan.cascades else None,
+            partial=plan.is_partial(step)
+            or is_short
+            or any(
+                weakens(other.attack, plan.set_for(other), other.knows)
+                for other in plan.steps
+                if other.knows == step.knows
+            ),
+            quick=plan.settings.quick,
+            surrogate_accuracy=runner.surrogate_accuracy(step),
+            parameters=values or None,
+        )
+
+    def _attack_block(self, number: int, device: str | None) -> None:
+        require_unchanged(self.code)
+        runner = self._runner(Placement([device]))
+        if not self.plan.cascades:
+            runner.in_full([runner.blocks[number]])
+        for budget in self.plan.budgets if self.plan.cascades else ():
+            if number:
+                runner.cascade(budget, [runner.blocks[number]])
+            else:
+                self_checks(runner, runner.cascade(budget, []))
+
+    def _runner(self, placement: Placement) -> Runner:
+        kind = SchemeAttacker if "scheme" in self.plan.access.levels else Attacker
+        attacker = kind(
+            self.model, self.dataset, self.plan, self.key, self.seed, self.workspace, placement
+        )
+        return Runner(attacker, self.scratch)
+
+
+def _columns(results: Results, samples: Tensor) -> dict[str, Tensor]:
+    shards = [
+        {**rows, "run": torch.full_like(rows["position"], run)}
+        for run, found in enumerate(results.values())
+        for rows in found
+    ]
+    columns = {name: torch.cat([rows[name] for rows in shards]) for name in shards[0]}
+    columns.pop("won", None)  # that is for `evaluate` to say
+    columns["sample"] = samples[columns.pop("position")]
+    return columns

@@ -1,1 +1,0 @@
-"""The keyless detectors that Zhu et al. compare with (V-C and Table III)."""

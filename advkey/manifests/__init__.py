@@ -1,0 +1,1 @@
+"""A class for each kind of artifact, with its settings and details as typed records."""

@@ -1,0 +1,1 @@
+"""Classifiers at work: members and their rules, detectors, and imported models."""

@@ -1,1 +1,0 @@
-"""Gradient and byte search under a given loss, for attacks and adversarial training alike."""
