@@ -48,12 +48,12 @@ CATALOGUE = {
         for prefix, kind in (("", "CarliniWagner"), ("tanh-", "TanhCarliniWagner"))
         for norm in NORMS
     },
-    "art-pgd": Entry("art_transfer:ArtPgd", ("nothing",), _DENSE),
-    "art-cw": Entry("art_transfer:ArtCarliniWagner", ("nothing",), ("l2",), minimum_norm=True),
-    "shared-codes-pgd": _SHARED_PGD("shared_codes:SharedCodesPgd"),
-    "shared-codes-cw": _SHARED_CW("shared_codes:SharedCodesCarliniWagner"),
-    "shared-codes-art-pgd": _SHARED_PGD("shared_codes:SharedCodesArtPgd"),
-    "shared-codes-art-cw": _SHARED_CW("shared_codes:SharedCodesArtCarliniWagner"),
+    "art-pgd": Entry("transfers:ArtPgd", ("nothing",), _DENSE),
+    "art-cw": Entry("transfers:ArtCarliniWagner", ("nothing",), ("l2",), minimum_norm=True),
+    "shared-codes-pgd": _SHARED_PGD("transfers:SharedCodesPgd"),
+    "shared-codes-cw": _SHARED_CW("transfers:SharedCodesCarliniWagner"),
+    "shared-codes-art-pgd": _SHARED_PGD("transfers:SharedCodesArtPgd"),
+    "shared-codes-art-cw": _SHARED_CW("transfers:SharedCodesArtCarliniWagner"),
     "encoded-pgd": _DIGEST_PGD("digests:EncodedPgd"),
     "encoded-cw": _DIGEST_CW("digests:EncodedCarliniWagner"),
     # Zhu's Table X maps back the very digests of Table IX.

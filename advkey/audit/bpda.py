@@ -12,8 +12,7 @@ from advkey.keys import KeyStream
 from advkey.models.ensemble import Ensemble
 from advkey.models.scorer import Scorer
 from advkey.shape import Shape
-from advkey.transforms.base import has_faithful_gradient
-from advkey.transforms.learnt_map import LearntMap
+from advkey.transforms.base import LearntMap, has_faithful_gradient
 
 _STEPS = 300
 _BATCH = 32

@@ -13,8 +13,8 @@ from advkey.audit.sampling import describe
 from advkey.audit.suite import FULL_EOT, OBLIVIOUS_PREFIX, Plan, Step
 from advkey.audit.surrogates import Attacker, SchemeAttacker
 from advkey.console import note
-from advkey.jobs.job import Job
 from advkey.jobs.placement import Placement
+from advkey.jobs.worker import Job
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import ModelFile
 from advkey.manifests.records import AttackDetails, Run

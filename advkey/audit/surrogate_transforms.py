@@ -16,8 +16,7 @@ from advkey.models.member import Member
 from advkey.models.model import Model
 from advkey.models.scorer import Scorer
 from advkey.training.objectives import label_loss
-from advkey.transforms.base import Unchanged, build_transform
-from advkey.transforms.learnt_map import LearntMap
+from advkey.transforms.base import LearntMap, Unchanged, build_transform
 
 _STEPS = 300
 _BATCH = 128

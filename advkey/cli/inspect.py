@@ -11,8 +11,8 @@ from advkey.cli.options import option, taking
 from advkey.cli.output import print_path, write_document
 from advkey.errors import AdvkeyError
 from advkey.manifests.results import AttackFile
+from advkey.stages.inspect import draw_figure, verified
 from advkey.stages.options import Context, signature_of
-from advkey.stages.verify import verified
 from advkey.threat import spell_eps
 
 _BUDGETS = ("adversarial_eps", "guard.eps")
@@ -46,9 +46,7 @@ def inspect(
             raise AdvkeyError(
                 "--figure does not go with --json or --export. Ask for one at a time."
             )
-        from advkey.stages.figure import figure as draw
-
-        drawn = draw(file, figure, output.suffix[1:].lower(), Context(**given))
+        drawn = draw_figure(file, figure, output.suffix[1:].lower(), Context(**given))
         write_document(output, drawn, force, secret=figure != "table")
         return
     if export is not None:

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from advkey.data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, choose_column, label_text
 from advkey.data.files import reading
 from advkey.data.images import Pixels, prepare
 from advkey.data.limits import CHUNK_BYTES, check_count, images_per_chunk
 from advkey.data.pictures import native_shape
+from advkey.data.tables import IMAGE_COLUMNS, LABEL_COLUMNS, choose_column, label_text
 from advkey.errors import AdvkeyError
 from advkey.shape import Crop, Shape
 

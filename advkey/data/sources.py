@@ -8,8 +8,7 @@ from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 
-from advkey.data.catalog import CATALOG
-from advkey.data.download import UNPACKED, download
+from advkey.data.catalog import CATALOG, UNPACKED, download
 from advkey.data.files import reading, require_regular
 from advkey.data.formats import Format, class_folders, format_of
 from advkey.errors import AdvkeyError, refuse_pasted_key

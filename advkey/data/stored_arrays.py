@@ -13,11 +13,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from advkey.data.columns import label_text
 from advkey.data.files import reading
 from advkey.data.image_arrays import ImageArray, read_rows
 from advkey.data.images import Pixels
 from advkey.data.limits import MAX_UNSTREAMED_BYTES, check_count, check_source_size
+from advkey.data.tables import label_text
 from advkey.errors import AdvkeyError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)

@@ -15,9 +15,8 @@ from typing import cast
 
 from advkey.console import note
 from advkey.errors import AdvkeyError
-from advkey.jobs.job import Failure, Job
 from advkey.jobs.slurm import Slurm
-from advkey.jobs.worker import Worker, WorkerDied
+from advkey.jobs.worker import Failure, Job, Worker, WorkerDied
 
 _TRIES = 3
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from advkey.console import note
 from advkey.errors import AdvkeyError
-from advkey.jobs.job import Failure, Job
+from advkey.jobs.worker import Failure, Job
 from advkey.registry import import_extra
 
 _MINUTES = 240

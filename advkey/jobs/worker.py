@@ -1,4 +1,4 @@
-"""Another Python process, which runs the calls that it is sent.
+"""Jobs, and another Python process to run them in.
 
 `multiprocessing` would either fork a process that has torch's threads, or run the user's script
 again. So this is a plain subprocess, which reads a pickled call and answers with a pickle.
@@ -10,8 +10,9 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from tempfile import TemporaryFile
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from advkey.errors import AdvkeyError
 
@@ -24,6 +25,24 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 from advkey.jobs.worker import serve
 serve()
 """
+
+
+class Failure(NamedTuple):
+    reason: str
+    is_final: bool = False  # a mistake in the request, which another try would repeat
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    work: Callable[[str | None], object]  # takes a device, and leaves its result in the cache
+
+    def __call__(self, device: str | None) -> Failure | None:
+        try:
+            self.work(device)
+        except AdvkeyError as error:
+            return Failure(str(error), is_final=True)
+        return None
 
 
 class WorkerDied(Exception):

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from advkey.console import note
 from advkey.defenses.design import Spec
 from advkey.devices import choose_device, seeded
-from advkey.jobs.job import Job
 from advkey.jobs.placement import Placement
+from advkey.jobs.worker import Job
 from advkey.manifests.records import MemberSettings
 from advkey.models.detector import Detector, build_detector, scorer_with
 from advkey.models.member import Member

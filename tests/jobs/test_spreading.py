@@ -12,8 +12,8 @@ import slurm_cluster
 from advkey.audit.runner import Runner
 from advkey.audit.suite import PROBE_SIZE
 from advkey.errors import AdvkeyError
-from advkey.jobs.job import Job
 from advkey.jobs.placement import Placement
+from advkey.jobs.worker import Job
 from advkey.store.artifact import Artifact
 from advkey.store.keyfile import find_key, write_key
 

@@ -12,9 +12,8 @@ from advkey.models.rules import SumRule
 from advkey.models.scorer import Scorer
 from advkey.reporting.figures import saliency, table, transforms
 from advkey.reporting.figures.source import Source
-from advkey.stages.figure import figure
+from advkey.stages.inspect import draw_figure, verified
 from advkey.stages.options import Context
-from advkey.stages.verify import verified
 
 
 def source(path):
@@ -74,7 +73,7 @@ def test_saliency_finds_the_only_pixel_that_counts():
 def test_saliency_without_captum_names_the_extra(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "captum.attr", None)
     with pytest.raises(advkey.AdvkeyError, match=r"advkey\[figures\]"):
-        figure(model, "saliency", "png", Context())
+        draw_figure(model, "saliency", "png", Context())
 
 
 def test_output_replaces_no_artifact_and_anything_else_only_with_force(cli, model, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import advkey
 from advkey.manifests.dataset import DatasetFile
-from advkey.stages.verify import verified
+from advkey.stages.inspect import verified
 from advkey.store.artifact import Artifact
 from advkey.store.manifest import FORMAT_VERSION
 from forging import RELEASED, forge

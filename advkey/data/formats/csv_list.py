@@ -7,11 +7,10 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from advkey.data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, label_text
 from advkey.data.contents import Contents, Part
 from advkey.data.files import files_in, split_named
 from advkey.data.formats.class_folders import split_folders
-from advkey.data.tables import Table
+from advkey.data.tables import IMAGE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, Table, label_text
 from advkey.errors import AdvkeyError
 
 _SUFFIXES = (".csv", ".tsv")

@@ -1,4 +1,4 @@
-"""Zhu's transfers as the paper ran them (V-E): ART's untargeted CW and PGD on a shadow model.
+"""Zhu's transfers (V-E): ART's untargeted CW and PGD on a shadow, or on shadows with its codes.
 
 The paper gives no settings, so these are ART's defaults, but for the random start of equation 3.
 """
@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from advkey.attacks.art import ART_NORMS, art_eps, from_art, to_art
 from advkey.attacks.base import Candidates, GradientAttack, Steps, batch_by_batch
+from advkey.attacks.carlini_wagner import CarliniWagner
 from advkey.attacks.constraints import Constraint, constraint_for
-from advkey.attacks.knowledge import Knowledge
+from advkey.attacks.knowledge import Knowledge, KnowsWeights
+from advkey.attacks.pgd import TargetedPgd
 from advkey.models.art_view import art_estimator, import_art
 from advkey.models.ensemble import Ensemble
 from advkey.models.rules import Rule
@@ -97,3 +99,25 @@ class _OnFloats(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         logits = self.shadow.relaxed_logits(inputs.to(self.shadow.device, torch.float32))
         return self.scores(self.shadow.rule, logits).to(inputs.device)
+
+
+class _OnCodeShadows(GradientAttack):
+    def model(self, knowledge: Knowledge) -> Ensemble:
+        assert isinstance(knowledge, KnowsWeights)
+        return knowledge.code_shadows()
+
+
+class SharedCodesPgd(TargetedPgd, _OnCodeShadows):
+    """targeted-pgd on shadows that share the victim's codes."""
+
+
+class SharedCodesCarliniWagner(CarliniWagner, _OnCodeShadows):
+    """cw-l2 on shadows that share the victim's codes."""
+
+
+class SharedCodesArtPgd(ArtPgd, _OnCodeShadows):
+    """art-pgd on shadows that share the victim's codes."""
+
+
+class SharedCodesArtCarliniWagner(ArtCarliniWagner, _OnCodeShadows):
+    """art-cw on shadows that share the victim's codes."""

@@ -1,10 +1,13 @@
-"""The check behind `inspect`: is every byte of an artifact what was written?"""
+"""inspect: check every byte of an artifact, or draw a figure from it."""
 
 from advkey.console import note
-from advkey.errors import AdvkeyError
-from advkey.manifests.dataset import DatasetFile, dataset_of
-from advkey.manifests.model import EncodedFile, ModelFile
+from advkey.errors import AdvkeyError, require_known
+from advkey.manifests.dataset import DataArtifact, DatasetFile, dataset_of
+from advkey.manifests.model import EncodedFile, ModelFile, TrainedFile
 from advkey.manifests.results import AttackFile, EvaluationFile
+from advkey.registry import require_trust
+from advkey.reporting.figures import FIGURES
+from advkey.stages.options import Context
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.keyfile import KeyFile, find_key
 from advkey.store.tensor_file import DENSE, TensorFile
@@ -12,6 +15,7 @@ from advkey.store.workspace import Workspace
 
 _KINDS = (KeyFile, DatasetFile, EncodedFile, ModelFile, AttackFile, EvaluationFile)
 _PIXELS_AT_ONCE = 1 << 18
+FORMATS = ("png", "svg", "pdf")
 
 
 def verified(path: StrPath, data: StrPath | None = None) -> Artifact:
@@ -57,3 +61,28 @@ def _verify_dense(encoded: Artifact, dataset: Artifact) -> None:
                 raise AdvkeyError(
                     f"'{name}' in {encoded.path} is damaged. Encode it again with --force."
                 )
+
+
+def draw_figure(file: StrPath, name: str, format: str, context: Context) -> bytes:
+    """Draw one of the papers' figures, and return the file's contents."""
+    require_known("figure", name, FIGURES)
+    if format not in FORMATS:
+        raise AdvkeyError("End the name of a figure's file with .png, .svg or .pdf.")
+    kinds: dict[str, type[DataArtifact]] = {
+        "dataset": DatasetFile,
+        "encoded": EncodedFile,
+        "model": TrainedFile,
+    }
+    if (kind := Artifact.open(file).manifest.kind) not in kinds:
+        raise AdvkeyError(
+            f"{file} is of kind '{kind}'. Draw figures from a model, encoded data or a dataset."
+        )
+
+    from advkey.reporting.drawing import rendered
+    from advkey.reporting.figures.source import Source
+
+    source = Source(
+        kinds[kind].open(file), context.key, context.device, context.data, context.trust_code
+    )
+    require_trust((str(spec["name"]) for spec in source.specs), context.trust_code)
+    return rendered(lambda: FIGURES.load(name)(source), format)
