@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from advkey.models.model import load as load
     from advkey.parameters import parameter as parameter
     from advkey.stages.attack import attack as attack
+    from advkey.stages.certify import certify as certify
     from advkey.stages.encode import encode_dataset as encode_dataset
     from advkey.stages.evaluate import evaluate as evaluate
     from advkey.stages.import_model import import_model as import_model
@@ -44,6 +45,7 @@ _HOMES = {
     "load": "models.model",
     "parameter": "parameters",
     "attack": "stages.attack",
+    "certify": "stages.certify",
     "encode_dataset": "stages.encode",
     "evaluate": "stages.evaluate",
     "import_model": "stages.import_model",

@@ -100,3 +100,9 @@ class ThreatModel:
         unit = 1 if self.norm == "l0" else 255
         eps = max(1, math.floor(self.eps * unit * factor + 1e-6)) / unit
         return replace(self, eps=min(eps, 1.0) if self.norm == "linf" else eps)
+
+    def l2_radius(self, shape: tuple[int, int, int]) -> float:
+        """That of the smallest L2 ball that holds every change within this budget."""
+        if self.norm == "l0":
+            return math.sqrt(shape[0] * self.eps)
+        return self.eps * (math.sqrt(math.prod(shape)) if self.norm == "linf" else 1)

@@ -37,6 +37,8 @@ CATALOGUE = {
     "creep": Entry("normalised_pgd:NormalisedPgd", LEVELS, _DENSE, "key"),
     "lure": Entry("normalised_pgd:GuidedPgd", LEVELS, _DENSE, "key"),
     "momentum": Entry("momentum:MomentumPgd", LEVELS[:-1], _DENSE, "scheme"),
+    "eot": Entry("eot:Eot", LEVELS, ("l2", "linf"), "key"),
+    "redraw": Entry("eot:Redraw", LEVELS[2:], ("l2", "linf"), "key"),
     "hopskipjump": _QUERYING("hopskipjump:HopSkipJump", norms=("l2", "linf")),
     "rays": _QUERYING("rays:RayS", norms=("linf",)),
     "square": Entry("square:Square", ("key",), _DENSE, needs="scores"),

@@ -9,7 +9,7 @@ from torch import Tensor
 from advkey.attacks.constraints import Constraint, per_image
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.multi_targeted import MultiTargeted
-from advkey.attacks.objective import Best, Objective, StepRule, ascend
+from advkey.attacks.objective import Best, Objective, StepRule, ascend, within_range
 
 _NEW_STEP_SHARE = 0.75
 
@@ -36,7 +36,7 @@ class _AdaptiveSteps(StepRule):
 
     def move(self, step: int, gradient: Tensor, scores: Tensor) -> None:
         ball, point = self.ball, self.point
-        direction = ball.steepest(_usable(gradient, point))
+        direction = ball.steepest(within_range(gradient, point))
         self.rises, self.last = self.rises + (scores > self.last), scores
         improved = per_image(scores > self.best)
         self.best_point = torch.where(improved, point, self.best_point)
@@ -54,13 +54,6 @@ class _AdaptiveSteps(StepRule):
         if step:
             ahead = torch.lerp(2 * point - self.previous, ahead, _NEW_STEP_SHARE)
         self.point, self.previous = ball.project(ahead, self.clean), point
-
-
-def _usable(gradient: Tensor, point: Tensor) -> Tensor:
-    """Drop the part that points out of a byte's range, which would only waste the step."""
-    return gradient.masked_fill(
-        ((point <= 0) & (gradient < 0)) | ((point >= 255) & (gradient > 0)), 0
-    )
 
 
 def _checkpoints(steps: int) -> set[int]:

@@ -114,3 +114,10 @@ def gradients(scores: Tensor, inputs: list[Tensor], retain_graph: bool = False) 
         scores.sum(), inputs, retain_graph=retain_graph, materialize_grads=True
     )
     return [gradient.nan_to_num(0, 0, 0) for gradient in found]
+
+
+def within_range(gradient: Tensor, point: Tensor) -> Tensor:
+    """Drop the part that points out of a byte's range, which would only waste the step."""
+    return gradient.masked_fill(
+        ((point <= 0) & (gradient < 0)) | ((point >= 255) & (gradient > 0)), 0
+    )

@@ -49,7 +49,10 @@ def self_checks(runner: Runner, results: Results) -> list[Finding]:
             f"A member's gradient vanished on {flat} of {size} images.",
         ),
     }
-    if rivals := {step: _count(down) for step, down in broken.items() if step not in white_box}:
+    # Against a vote, `weights` runs the same search on the same gradient, with other luck.
+    alike = "weights" if runner.attacker.plan.access.votes else None
+    others = [step for step in broken if step not in white_box and step.knows != alike]
+    if rivals := {step: _count(broken[step]) for step in others}:
         rival = max(rivals, key=rivals.__getitem__)
         verdicts["white-box"] = (
             rivals[rival] <= ours + slack // 2,

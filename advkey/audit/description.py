@@ -85,6 +85,8 @@ def flat_settings(file: TrainedFile) -> FlatSettings:
             flat[name] = values[0] if all(value == values[0] for value in values) else values
     flat |= {f"code_{field}": value for field, value in (design.code or {}).items()}
     flat.setdefault("guard", None)
+    if design.sigma:
+        flat |= {"sigma": design.sigma, "quorum": int(file.details.thresholds[0])}
     flat |= {"noise_class": design.noise_class, "adversarial_eps": design.adversarial_eps}
     flat |= {"reject_rate": settings.reject_rate, "init": settings.init and settings.init[:8]}
     flat |= {

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from advkey.attacks.base import NO_TARGET
@@ -23,8 +24,8 @@ from advkey.errors import AdvkeyError
 from advkey.keys import Key
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import ModelFile
-from advkey.manifests.records import Finding, Run
-from advkey.manifests.results import CLEAN, EXTERNAL_PREFIX, WRONG_KEY, AttackFile
+from advkey.manifests.records import Finding, Proof, Run
+from advkey.manifests.results import CLEAN, EXTERNAL_PREFIX, PROVEN, WRONG_KEY, AttackFile
 from advkey.models.classifier import REJECTED
 from advkey.models.ensemble import Ensemble
 from advkey.models.model import Model
@@ -48,34 +49,54 @@ Images = Callable[[Tensor], Tensor]  # from some rows' numbers to their byte ima
 
 
 class Judging:
-    """Collects the rows of one evaluation, starting with those that no attack made."""
+    """Collects the rows of one evaluation, starting with the clean images."""
 
     def __init__(
-        self, file: ModelFile, dataset: DatasetFile, subkeys: list[bytes], device: str | None
+        self,
+        file: ModelFile,
+        dataset: DatasetFile,
+        subkeys: list[bytes],
+        fingerprint: str | None,
+        device: str | None,
     ) -> None:
         self.file, self.model = file, Model.open(file, subkeys, choose_device(device))
         data, rule = dataset.tensors(), self.model.ensemble.rule
         self.about = describe_model(
             file, dataset, len(subkeys), rule.lowest_threshold - rule.threshold
         )
+        self.about = replace(self.about, key_fingerprint=fingerprint)
         self.images, self.labels = data["test.images"], data["test.labels"]
         self.frames: list[pd.DataFrame] = []
-        every = torch.arange(len(self.images))
-        self._judge(CLEAN, self.images.__getitem__, every)
+        self._judge(CLEAN, self.images.__getitem__, torch.arange(len(self.images)))
+
+    def add_unattacked(self) -> None:
         samples = audit_order(self.labels)[:_CORRUPTED_IMAGES]
         for name, change in CORRUPTIONS.items():
             self._judge(name, partial(self._changed, change, samples), samples)
-        if file.access.is_keyed:
-            guesses = file.guessed_subkeys(_WRONG_KEY)[: len(subkeys)]
-            thiefs = Model.open(file, guesses, choose_device(device), guessed=True)
-            self._judge(WRONG_KEY, self.images.__getitem__, every, model=thiefs)
+        if (
+            self.file.access.is_keyed and self.file.manifest.key_fingerprint
+        ):  # else any key is right
+            guesses = self.file.guessed_subkeys(_WRONG_KEY)[: self.about.members]
+            thiefs = Model.open(self.file, guesses, self.model.ensemble.device, guessed=True)
+            self._judge(
+                WRONG_KEY, self.images.__getitem__, torch.arange(len(self.images)), model=thiefs
+            )
+
+    def add_proof(self, proof: Proof, samples: Tensor, chances: NDArray[np.float64]) -> None:
+        """Each image's clean row again, with the most that one try's chance of a win can be."""
+        rows = self.frames[0].iloc[samples.numpy()]
+        self.frames.append(
+            rows.assign(attack=PROVEN, norm=proof.norm, eps=proof.eps, chance=chances)
+        )
+        self.about = replace(self.about, proof=proof)
 
     def add_attack(self, attack: AttackFile) -> None:
         columns, runs = attack.columns_for(self.file.data), attack.details.runs
         self.about.findings.extend(attack.details.findings)
         is_ours = attack.input_digest("model") == self.file.digest
+        is_ours &= attack.manifest.key_fingerprint in (None, self.about.key_fingerprint)
         if not is_ours and attack.settings.audit:
-            note(f"{attack.path} was made for another model, so it is no audit of this one.")
+            note(f"{attack.path} was made for another model or key, so it is no audit of this one.")
         for index, run in enumerate(runs):
             own = torch.where(columns["run"] == index)[0].repeat_interleave(self.about.draws)
             self._add_run(

@@ -25,6 +25,8 @@ _SUITE = {
     "weights": ("apgd", "momentum", "byte-search"),
     "key": ("byte-search", "apgd", "creep", "lure", "square"),
 }
+# Against a vote, each pass is many, and a search that ignores the noise follows only noise.
+_VOTE_SUITE = _SUITE | {"scheme": ("eot",), **dict.fromkeys(LEVELS[2:], ("redraw",))}
 _COSTLY = ("rays", "hopskipjump", "square")  # thousands of passes an image
 # Where the gradient is true, the byte search is only a quick first pass.
 _FIRST_PASS: Values = {"targets": 2, "steps": 20, "finalists": 0, "restarts": 0}
@@ -78,7 +80,7 @@ class Plan:
     def is_partial(self, step: Step) -> bool:
         """Whether the full audit, of a model that offered more, would have tried harder here."""
         starved = (self.queries_for(step) or FULL_QUERIES) < FULL_QUERIES
-        whole = {name for name in _SUITE[step.knows] if step.threat.norm in entry_for(name).norms}
+        whole = set(_attacks_at(step.knows, step.threat.norm, self.access))
         is_cut = whole - {other.attack for other in self.steps if other.knows == step.knows}
         return bool(self.settings.quick or starved or is_cut or not self.settings.audit)
 
@@ -100,6 +102,7 @@ def choose_steps(
     default_eps: Mapping[str, float],
     access: Access,
     quick: bool = False,
+    default_norm: str = NORMS[0],
 ) -> list[Step]:
     """The named attacks, or else the suite, in order of budget and then of level."""
     for level in levels:
@@ -107,6 +110,12 @@ def choose_steps(
     if norm is not None:
         require_known("norm", norm, NORMS)
     steps: list[Step] = []
+    if (
+        norm is None
+        and default_norm != NORMS[0]
+        and all(default_norm in entry_for(name).norms for name in attacks)
+    ):
+        norm = default_norm
     for eps in [*epsilons] if epsilons else (None,):
         if attacks:
             steps += [
@@ -136,8 +145,8 @@ def _suite(budget: ThreatModel, levels: Sequence[str], access: Access, quick: bo
     for level in sorted(asked, key=LEVELS.index):
         able = [
             name
-            for name in _SUITE[level]
-            if budget.norm in entry_for(name).norms and not _obstacle(name, level, access)
+            for name in _attacks_at(level, budget.norm, access)
+            if not _obstacle(name, level, access)
         ]
         cheap = [name for name in able if name not in _COSTLY] or able[:1]
         steps += [Step(name, replace(budget, knows=level)) for name in (cheap if quick else able)]
@@ -146,6 +155,11 @@ def _suite(budget: ThreatModel, levels: Sequence[str], access: Access, quick: bo
         reason = _obstacle(_SUITE[level][0], level, access)
         raise AdvkeyError(f"The audit has no {budget.norm} attack that can run here: {reason}.")
     return steps
+
+
+def _attacks_at(level: str, norm: str, access: Access) -> list[str]:
+    names = (_VOTE_SUITE if access.votes and norm != "l0" else _SUITE)[level]
+    return [name for name in names if norm in entry_for(name).norms]
 
 
 def _named(

@@ -29,7 +29,6 @@ from advkey.keys import Key
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, ModelFile, TrainedFile
 from advkey.manifests.records import EncodedSettings
-from advkey.models.adapters import over_draws
 from advkey.models.ensemble import Ensemble
 from advkey.models.model import Model
 from advkey.models.rules import SumRule
@@ -110,7 +109,7 @@ class Attacker:
         """Made once and seeded apart, so that it makes no difference which attack asks first."""
         if name not in self._made:
             with seeded(name, self.seed), torch.enable_grad():
-                self._made[name] = self._make(name)
+                self._made[name] = self._make(name).over_draws(self.plan.settings.eot or 1)
         return self._made[name]
 
     def _consult(self, name: str) -> Ensemble:
@@ -125,7 +124,7 @@ class Attacker:
             return self.surrogate("shadow")
         if name == "code shadows":
             raise AdvkeyError("This attack needs a model that advkey trained, for its label codes.")
-        return over_draws(self.victim.ensemble, self.plan.settings.eot or 1)
+        return self.victim.ensemble
 
     def _without_key(self) -> Model:
         return self.victim
@@ -174,6 +173,12 @@ class SchemeAttacker(Attacker):
             return self._train_like_victim(twin, self.model)
         if self.plan.settings.oblivious:  # it does not know that there is a detector
             return super()._make(name) if name == "surrogates" else self._base_networks()
+        if (
+            self.plan.access.votes
+        ):  # its one network has a true gradient, and is the same under any key
+            if name == "surrogates":
+                return self._train_like_victim(design)
+            return self._without_key().ensemble
         if name == "gradients":
             return with_gradients(self.victim.ensemble, images)
         if name == "surrogate transforms":

@@ -10,6 +10,7 @@ import advkey
 from advkey.cli.options import option, taking
 from advkey.cli.output import print_path
 from advkey.stages.attack import attack
+from advkey.stages.certify import certify
 from advkey.stages.encode import encode_dataset
 from advkey.stages.evaluate import evaluate
 from advkey.stages.import_model import import_model
@@ -21,6 +22,7 @@ _EXAMPLES = {
     import_model: "model=$(advkey import-model mine:build photos/ --weights mine.pt)",
     attack: 'attack=$(advkey attack "$model" --eps 0.3 --samples 200)',
     evaluate: 'result=$(advkey evaluate "$model" "$attack")',
+    certify: 'proof=$(advkey certify "$model" --eps 1.5 --queries 10000)',
 }
 
 

@@ -8,6 +8,7 @@ DEFENSES = Registry(
         "pseudorandom": "advkey.defenses.pseudorandom:design",
         "diversified": "advkey.defenses.diversified:design",
         "hardened": "advkey.defenses.hardened:design",
+        "smoothed": "advkey.defenses.smoothed:design",
         "plain": "advkey.defenses.baselines:plain",
         "squeezing": "advkey.defenses.baselines:squeezing",
         "nic": "advkey.defenses.baselines:nic",
@@ -22,6 +23,7 @@ SCHEDULES = Registry(
         "standard": "advkey.defenses.schedule:standard",
         "pseudorandom": "advkey.defenses.pseudorandom:schedule",
         "hardened": "advkey.defenses.hardened:schedule",
+        "smoothed": "advkey.defenses.smoothed:schedule",
         "noise-class": "advkey.defenses.baselines:noise_class_schedule",
     },
 )
@@ -33,6 +35,7 @@ RULES = Registry(
         "distance": "advkey.models.rules:DistanceRule",
         "sum": "advkey.models.rules:SumRule",
         "likelihood": "advkey.models.rules:LikelihoodRule",
+        "quorum": "advkey.models.smoothed:QuorumRule",
         "squeezing": "advkey.models.squeezing:SqueezingRule",
         "nic": "advkey.models.nic:InvariantRule",
         "gat": "advkey.models.gat:GatRule",

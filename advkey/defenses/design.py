@@ -28,6 +28,7 @@ class Design:
         noise_class: Whether there is one more output, for images of pure noise.
         adversarial_eps: The L∞ budget that members train against by default.
         reject_rate: The share of validation images that it rejects by default.
+        sigma: If not 0, the one member votes on copies of the image with this much keyed noise.
         training: The name in SCHEDULES of the function that chooses how it trains.
     """
 
@@ -44,6 +45,7 @@ class Design:
     adversarial_eps: float = 0.0
     reject_rate: float | None = None
     training: str = optional("standard")
+    sigma: float = optional(0.0)
 
     def transform_of(self, member: int) -> Spec:
         return self.transforms[member % len(self.transforms)]
@@ -57,8 +59,12 @@ class Design:
         return self.transforms != [NO_TRANSFORM]
 
     @property
+    def has_secret_noise(self) -> bool:
+        return bool(self.sigma) and not self.unkeyed
+
+    @property
     def needs_key(self) -> bool:
-        """Codes that are not drawn from it give each class the bit of its own number."""
+        """To train. Codes that are not drawn from it give each class the bit of its own number."""
         return self.has_transform or bool(self.code and self.code.get("drawn", True))
 
     @property
@@ -74,5 +80,9 @@ class Design:
         return [key.subkey(context, purpose, member) for member in range(self.members)]
 
     def twin(self) -> "Design":
-        """The same members, codes and rule, with no transform."""
-        return replace(self, transforms=[NO_TRANSFORM], unkeyed=self.has_transform or self.unkeyed)
+        """The same members, codes and rule, with no transform, and any noise under a public key."""
+        return replace(
+            self,
+            transforms=[NO_TRANSFORM],
+            unkeyed=self.has_transform or self.unkeyed or bool(self.sigma),
+        )

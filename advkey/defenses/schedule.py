@@ -83,6 +83,7 @@ class ScheduleOptions:
     epochs: int | None = None
     pretrained: bool = False
     eps: float = 0.0  # the L∞ budget of adversarial training
+    sigma: float = 0.0  # of the noise that the network will vote under
 
     @property
     def is_small(self) -> bool:

@@ -1,6 +1,6 @@
 from typing import TypeAlias
 
-from numpy import float32, uint8
+from numpy import float32, uint8, uint32
 from numpy.typing import NDArray
 
 # The widest of levels() to use, by index; how many threads; whether they may be OpenMP's.
@@ -28,6 +28,14 @@ def pooled_conv(
     pooled: NDArray[float32],
     winners: NDArray[float32],
     is_backward: bool,
+    resources: _Resources,
+    /,
+) -> None: ...
+def add_noise(
+    images: NDArray[uint8],
+    words: NDArray[uint32],
+    last_words: NDArray[uint32],
+    out: NDArray[float32],
     resources: _Resources,
     /,
 ) -> None: ...

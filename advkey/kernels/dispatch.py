@@ -2,7 +2,9 @@
 
 from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from advkey import console
@@ -65,6 +67,21 @@ def folded_conv(
         raise ValueError(f"a {height}×{width} kernel must fit in the images, {_describe(images)}")
     kernel = native.folded_conv if _runs_in_c(images) else reference.folded_conv
     return kernel(images, folded, bias, stride, padding).permute(0, 3, 1, 2)
+
+
+def add_noise(images: Tensor, words: NDArray[np.uint32], last_words: NDArray[np.uint32]) -> Tensor:
+    """Noisy copies of uint8 images, as floats on the 0–1 scale that may lie outside it.
+
+    `images` is [N, V], and `words` and the result are [N, copies, V]. A word falls in the first
+    cell whose entry of `last_words` is as large. The middle cell adds nothing, the next one level.
+    """
+    if images.dtype != torch.uint8 or words.ndim != 3 or words.shape[::2] != images.shape:
+        raise ValueError(
+            f"images must be uint8 [N, V] for words [N, copies, V], not {_describe(images)}"
+        )
+    return (native.add_noise if _runs_in_c(images) else reference.add_noise)(
+        images, words, last_words
+    )
 
 
 def _runs_in_c(images: Tensor) -> bool:

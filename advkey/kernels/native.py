@@ -52,6 +52,12 @@ def folded_conv(
     return out
 
 
+def add_noise(images: Tensor, words: NDArray[np.uint32], last_words: NDArray[np.uint32]) -> Tensor:
+    out = torch.empty(words.shape, dtype=torch.float32)
+    _native.add_noise(images.contiguous().numpy(), words, last_words, out.numpy(), resources())
+    return out
+
+
 class PooledConv(torch.autograd.Function):
     """`apply(images, table, fields, padding)`: a convolution by lookups, then 2×2 max pooling.
 

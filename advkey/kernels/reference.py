@@ -1,6 +1,8 @@
 """The kernels in torch: their test oracle, and their path on CUDA or without a compiler."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -54,3 +56,12 @@ def folded_conv(
     if bias is not None:
         sums += bias.detach()
     return sums.view(*values.shape[:3], channels)
+
+
+def add_noise(images: Tensor, words: NDArray[np.uint32], last_words: NDArray[np.uint32]) -> Tensor:
+    def signed(values: NDArray[np.uint32]) -> Tensor:
+        """In the same order, as torch cannot search unsigned words."""
+        return torch.from_numpy(values.view(np.int32)).to(images.device) ^ -(2**31)
+
+    cells = torch.searchsorted(signed(last_words), signed(words), out_int32=True)
+    return cells.add_(images[:, None]).sub_(len(last_words) // 2).float().mul_(1 / 255)

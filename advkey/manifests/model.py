@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from advkey.data.limits import MAX_OUTPUTS
 from advkey.defenses import DETECTORS
 from advkey.defenses.design import MAX_MEMBERS, Design
 from advkey.defenses.schedule import Schedule
+from advkey.defenses.smoothed import MOST_DRAWS, RADIUS_IN_SIGMAS, SIGMAS
 from advkey.errors import AdvkeyError
 from advkey.keys import Key
 from advkey.manifests.dataset import DataArtifact
@@ -27,8 +28,10 @@ from advkey.schema import leaves, require, require_modest, to_json
 from advkey.store.artifact import StrPath, require_array
 from advkey.store.keyfile import KeyLike, find_key
 from advkey.store.manifest import Manifest
-from advkey.threat import LEVELS
+from advkey.threat import LEVELS, NORMS
 from advkey.transforms import LINEAR_TRANSFORMS, TRANSFORMS
+
+_PUBLIC_KEY = Key.public("an unkeyed twin's noise")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,17 @@ class DesignedFile(DataArtifact):
             require(isinstance(spec.get("name"), str), "a part of its design has no name")
         detector = design.rule["name"] if design.rule["name"] in DETECTORS else None
         require((design.guard or {}).get("name") == detector, "its rule does not fit its detector")
+        draws = design.rule.get("draws")
+        require(
+            bool(design.sigma) == (design.rule["name"] == "quorum"),
+            "its rule does not fit its noise",
+        )
+        if design.sigma:
+            is_bare = design.members == 1 and not (
+                design.has_transform or design.code or design.noise_class
+            )
+            require(is_bare and SIGMAS[0] <= design.sigma <= SIGMAS[1], "its noise is unsound")
+            require(type(draws) is int and 1 <= draws <= MOST_DRAWS, "it has too few or many votes")
         # JSON can hold half of a character, and no sub-key can be derived for one.
         require(not re.search(r"[\ud800-\udfff]", self.settings.context), "its context is not text")
         _, outputs = require_array(layout, "codebook.0", "uint8", classes, None)
@@ -94,6 +108,7 @@ class Access:
     has_table: bool = True  # or may have: its input need not be linear in the pixels
     is_random: bool = False
     has_detector: bool = False
+    votes: bool = False  # over noise that follows from the image, so that any change draws it anew
 
 
 class ModelFile(DataArtifact):
@@ -143,6 +158,14 @@ class ModelFile(DataArtifact):
         """The budget for each norm."""
         return self.data.defaults.eps
 
+    @property
+    def default_norm(self) -> str:
+        return NORMS[0]
+
+    def fingerprint(self, key: KeyLike) -> str | None:
+        """That of the key which it runs under."""
+        return self.manifest.key_fingerprint
+
     def member_count(self, asked: int | None) -> int:
         if asked is not None and not 1 <= asked <= self.members:
             raise AdvkeyError(f"--members must be from 1 to {self.members} for this model.")
@@ -180,7 +203,8 @@ class TrainedFile(DesignedFile, ModelFile):
     def access(self) -> Access:
         has_table = bool(set(self.design.transform_names) - LINEAR_TRANSFORMS or self.schedule.clip)
         return Access(
-            is_keyed=self.design.has_transform,
+            is_keyed=self.design.has_transform or self.design.has_secret_noise,
+            votes=bool(self.design.sigma),
             has_table=has_table,
             has_detector=bool(self.design.guard),
         )
@@ -191,11 +215,25 @@ class TrainedFile(DesignedFile, ModelFile):
 
     @property
     def default_eps(self) -> dict[str, float]:
-        """In L∞, the budget that it was trained for, if any."""
+        """The budget that it was trained for, if any."""
+        if sigma := self.design.sigma:
+            return super().default_eps | {"l2": round(RADIUS_IN_SIGMAS * sigma, 6)}
         trained = self.design.trained_eps(self.schedule.adversarial_eps)
         return super().default_eps | ({"linf": trained} if trained else {})
 
+    @property
+    def default_norm(self) -> str:
+        return "l2" if self.design.sigma else super().default_norm
+
+    def fingerprint(self, key: KeyLike) -> str | None:
+        return (
+            find_key(key).fingerprint if self.design.has_secret_noise else super().fingerprint(key)
+        )
+
     def subkeys(self, key: KeyLike) -> list[bytes]:
+        if self.design.sigma:  # training saw no key, so any will do
+            found = find_key(key) if self.design.has_secret_noise else _PUBLIC_KEY
+            return self.design.subkeys(found, self.settings.context, "noise")
         if not self.design.has_transform:
             return super().subkeys(key)
         found = find_key(key, self.manifest.key_fingerprint)
@@ -213,6 +251,12 @@ class TrainedFile(DesignedFile, ModelFile):
         )
         for each in (details.thresholds, details.accuracies):
             require(each is None or len(each) == self.members, "it lacks a threshold or accuracy")
+        if self.design.sigma:
+            quorum, draws = details.thresholds[0], cast(int, self.design.rule["draws"])
+            require(
+                draws / 2 < quorum <= draws and quorum == int(quorum), "its quorum is no majority"
+            )
+            require(not schedule.clip, "it clips its noise")
 
 
 @dataclass(frozen=True)

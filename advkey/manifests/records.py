@@ -177,6 +177,35 @@ class EvaluationSettings:
 
 
 @dataclass(frozen=True)
+class ProofSettings:
+    norm: str
+    eps: float
+    samples: Positive
+    queries: int
+    work: int
+    trials: Positive
+
+
+@dataclass(frozen=True)
+class ProvenLevel:
+    tries: Annotated[float, Interval(ge=1, le=1e30)]  # distinct images, for each test image
+    curve: list[tuple[Annotated[float, Interval(ge=0, le=1e30)], Share]]  # ε, and the bound there
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Upper bounds on the error. Each image's row has the most that one try's chance can be."""
+
+    method: str
+    assumptions: str  # one sentence
+    norm: str
+    eps: Annotated[float, Interval(gt=0, le=1e30)]
+    selection: str
+    levels: dict[str, ProvenLevel]
+    certified_accuracy: Share | None  # the ordinary certificate, which counts a rejection as lost
+
+
+@dataclass(frozen=True)
 class Spans:
     """Where one attack's runs and findings lie among an evaluation's."""
 
@@ -215,3 +244,4 @@ class EvaluationDetails(AttackDetails):
     absent_levels: list[str] | None = optional()  # those that mean nothing for this model
     draws: Annotated[int, Interval(ge=1, le=1000)] = optional(1)  # rows for each attacked image
     recipe: RecipeJobs | None = optional()
+    proof: Proof | None = optional()

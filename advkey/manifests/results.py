@@ -14,6 +14,7 @@ from advkey.threat import LEVELS, NORMS
 
 CLEAN = "none"
 WRONG_KEY = "wrong-key"  # clean images again, under a key that is not the model's
+PROVEN = "proven"
 EXTERNAL_PREFIX = "external:"
 TRAINED_MEMBERS = "trained_members"  # among an evaluation's settings
 
@@ -64,6 +65,11 @@ class EvaluationFile(Artifact):
 
     def _check_header(self) -> None:
         _check_runs(self.details)
+        if proof := self.details.proof:
+            require(
+                proof.norm in NORMS and set(proof.levels) <= set(LEVELS),
+                "a level or norm is unknown",
+            )
         for spans in self.details.recipe.attacks.values() if self.details.recipe else ():
             require(spans.runs[0] < spans.runs[1] <= len(self.details.runs), "it lacks a run")
 
@@ -86,6 +92,12 @@ class EvaluationFile(Artifact):
         require(rows["outcome"].isin(_OUTCOMES).all(), "an outcome is unknown")
         is_named = rows["attack"].dtype == "category" and rows["attack"].notna().all()
         require(is_named, "a row is unnamed")
+        if self.details.proof:
+            require(
+                "chance" in rows and rows["chance"].dtype.kind == "f", "it has no column 'chance'"
+            )
+            chances = rows["chance"][rows["attack"] == PROVEN]
+            require(len(chances) and chances.between(0, 1).all(), "a chance is out of range")
         clean = rows["sample"][rows["attack"] == CLEAN]
         require(len(clean) and rows["sample"].isin(clean).all(), "an image has no clean row")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -79,7 +79,12 @@ class Logits(nn.Module):
 
 
 def network_ensemble(network: Logits, rule: SoftmaxRule, device: torch.device) -> Ensemble:
-    return Ensemble([Scorer.on_values(network.to(device), device)], rule)
+    return _NetworkEnsemble([Scorer.on_values(network.to(device), device)], rule)
+
+
+class _NetworkEnsemble(Ensemble):
+    def over_draws(self, draws: int) -> Ensemble:
+        return Ensemble([*self.scorers] * draws, self.rule)
 
 
 class _ClassifierRule(Rule):
@@ -150,6 +155,9 @@ class _ClassifierEnsemble(Ensemble):
     def decide(self, images: Tensor) -> Decision:
         return self.rule.ask(images, self.device)
 
+    def over_draws(self, draws: int) -> Ensemble:
+        return self  # its objective has its own
+
 
 def classifier_ensemble(
     classifier: Classifier, data: DataInfo, is_random: bool, device: torch.device
@@ -158,10 +166,3 @@ def classifier_ensemble(
         classifier.to(device)
     rule = _ClassifierRule(classifier, data.shape, len(data.classes), is_random)
     return _ClassifierEnsemble([Scorer.on_values(nn.Flatten(), device)], rule)
-
-
-def over_draws(ensemble: Ensemble, draws: int) -> Ensemble:
-    """Expectation over transformation (Athalye et al., 2018). A `Classifier` does its own."""
-    if draws == 1 or isinstance(ensemble, _ClassifierEnsemble):
-        return ensemble
-    return replace(ensemble, scorers=[*ensemble.scorers] * draws)

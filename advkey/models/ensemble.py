@@ -37,6 +37,10 @@ class Ensemble:
     def objective(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return self.rule.objective(self.relaxed_logits(inputs), targets)
 
+    def over_draws(self, draws: int) -> "Ensemble":
+        """Expectation over transformation (Athalye et al., 2018), if anything in it is random."""
+        return self
+
     def predict(self, images: Tensor) -> Tensor:
         """A class or REJECTED for each byte image. Users and the judge both end up here."""
         if not self.rule.any_member_can_reject:

@@ -81,6 +81,21 @@ class Member(nn.Module):
                 "Draw random numbers only in training, or train it yourself and use import-model."
             )
 
+    @torch.no_grad()
+    def require_batch_independent(self) -> None:
+        """A proof about one image says nothing if others in its batch can change its votes."""
+        image = canary_image(self.transform.shape).to(self.codebook.device)
+        beside = [
+            self.forward(torch.cat([image, other]))[0] for other in (image, image * 0, ~image)
+        ]
+        if beside[0].isfinite().all() and not all(
+            beside[0].allclose(b, 1e-4, 1e-5) for b in beside
+        ):
+            raise AdvkeyError(
+                f"The scores of '{self.config.arch}' for an image depend on the rest of its batch. "
+                "Look for batch norm without running statistics."
+            )
+
     def forward(self, images: Tensor, noise: float = 0.0) -> Tensor:
         logits: Tensor = self.network.gain(self.network.body(self.features(images, noise)))
         return logits

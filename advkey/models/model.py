@@ -22,6 +22,7 @@ from advkey.models.detector import build_detector, scorer_with
 from advkey.models.ensemble import Ensemble
 from advkey.models.member import Member
 from advkey.models.rules import Rule
+from advkey.models.smoothed import assemble
 from advkey.networks.network import NetworkConfig
 from advkey.registry import build
 from advkey.schema import require
@@ -162,4 +163,4 @@ def _trained(
     rule: Rule = build(RULES, design.rule, torch.stack([member.codebook for member in members]))
     rule.load({n.removesuffix(count): value for n, value in tensors.items() if n.endswith(count)})
     rule.threshold = file.details.thresholds[len(members) - 1]
-    return Ensemble(scorers, rule), members
+    return assemble(design, scorers, rule, subkeys[0]), members

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from advkey.manifests.results import TRAINED_MEMBERS
+from advkey.manifests.results import PROVEN, TRAINED_MEMBERS
 from advkey.reporting import naming, wording
 from advkey.reporting.details import strongest_cases
 from advkey.reporting.overview import leading_audits
-from advkey.reporting.rows import SAME_MODEL, WORST, Row, grouped, where
+from advkey.reporting.rows import ONE_MODEL, SAME_MODEL, SETTING, WORST, Row, grouped, where
 from advkey.threat import LEVELS, NORM_NAMES, spell_eps
 
 _MOST_IN_HALF_A_PAGE = 5
@@ -53,6 +53,7 @@ def charts(rows: Sequence[Row]) -> list[Chart]:
     every = [
         *map(_by_knowledge, audits),
         *_against_eps(bounded),
+        *map(_against_radius, grouped(where(rows, attack=PROVEN), *SETTING)),
         *map(_against_members, audits),
         *map(_against_accuracy, audits),
     ]
@@ -87,6 +88,27 @@ def _against_eps(worst: Sequence[Row]) -> Iterator[Chart]:
             _sweeps(grouped(rows, *SAME_MODEL), "eps"),
             {row.budget.eps: spell_eps(row.budget.norm, row.budget.eps) for row in rows},
         )
+
+
+def _against_radius(proven: Sequence[Row]) -> Chart:
+    """Levels that allow the same tries share a line."""
+    first, rows = proven[0], [same[-1] for same in grouped(proven, *ONE_MODEL, "tries")]
+    return Chart(
+        f"Proven error against ε: {wording.setting(first, any_eps=True)}",
+        "No attacker's expected error lies above these points.",
+        f"ε in {NORM_NAMES[first.budget.norm]}",
+        [
+            Series(
+                f"{wording.single_name(row)}, knows {row.knows}",
+                [Point(*at) for at in row.bounds or ()],
+            )
+            for row in rows
+        ],
+        {
+            eps: spell_eps(first.budget.norm, round(eps, 2) if first.norm == "l2" else eps)
+            for eps, _ in first.bounds or ()
+        },
+    )
 
 
 def _against_members(audit: Sequence[Row]) -> Chart:

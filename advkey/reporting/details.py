@@ -14,7 +14,16 @@ from advkey.reporting.overview import (
     leading_audits,
     level_cells,
 )
-from advkey.reporting.rows import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped, where
+from advkey.reporting.rows import (
+    ONE_MODEL,
+    SAME_FIGURE,
+    SAME_MODEL,
+    SETTING,
+    WORST,
+    Row,
+    grouped,
+    where,
+)
 from advkey.reporting.text import Cell
 from advkey.reporting.wording import AT_LEAST, figure
 
@@ -37,7 +46,7 @@ def details(overall: Sequence[Row], per_class: Sequence[Row]) -> list[Section]:
 
 def strongest_cases(audit: Sequence[Row]) -> list[Row]:
     """Each model's worst case at its highest audited level."""
-    return [own[-1] for own in grouped(audit, "model", "members")]
+    return [own[-1] for own in grouped(audit, *ONE_MODEL)]
 
 
 def strongest_curves(audit: Sequence[Row]) -> list[Row]:

@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable, Sequence
 
 from advkey.errors import require_known
+from advkey.manifests.results import PROVEN
 from advkey.reporting import markup, text
 from advkey.reporting.details import by_class as class_sections
 from advkey.reporting.details import details as detail_sections
 from advkey.reporting.metrics import summarise
 from advkey.reporting.overview import Section, overview
+from advkey.reporting.proofs import proof_sections, radius_sections
 from advkey.reporting.results import Evaluation
 from advkey.reporting.rows import where
 from advkey.schema import JsonObject
@@ -37,14 +39,17 @@ def render(
     if format in ("json", "csv"):
         return records_as([row.as_json() for row in rows], format)
 
-    overall = where(rows, class_name=None)
-    per_class = [row for row in rows if row.class_name is not None]
-    leading = overview(overall)
-    following = detail_sections(overall, per_class) if details else [*class_sections(per_class)]
+    proven = where(rows, attack=PROVEN, class_name=None)
+    overall = [row for row in rows if row.class_name is None and row.attack != PROVEN]
+    per_class = [row for row in rows if row.class_name is not None and row.attack != PROVEN]
+    leading = [*overview(overall), *proof_sections(proven, overall)]
+    following = [*class_sections(per_class)]
+    if details:
+        following = [*radius_sections(proven), *detail_sections(overall, per_class)]
     if format == "html":
         from advkey.reporting.page import page  # matplotlib takes most of a second to import
 
-        return page(overall, leading, following, evaluations if gallery else [])
+        return page([*overall, *proven], leading, following, evaluations if gallery else [])
     return sections_as(leading + following, format, colour, width)
 
 

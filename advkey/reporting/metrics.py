@@ -7,8 +7,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from advkey.intervals import wilson
-from advkey.manifests.results import CLEAN, WRONG_KEY
+from advkey.intervals import wilson, within_tries
+from advkey.manifests.results import CLEAN, PROVEN, WRONG_KEY
 from advkey.reporting import cautions, naming, thresholds
 from advkey.reporting.results import (
     AttackSetting,
@@ -18,6 +18,7 @@ from advkey.reporting.results import (
     spelt_parameters,
 )
 from advkey.reporting.rows import (
+    ONE_MODEL,
     SAME_FIGURE,
     SAME_MODEL,
     SETTING,
@@ -47,6 +48,7 @@ def summarise(evaluations: Iterable[Evaluation], by_class: bool = False) -> list
                 *_unattacked(shared, model, label),
                 *_worst_cases(shared, model, label, models),
                 *_single_attacks(shared, model, label),
+                *_proven(shared, model, label),
             )
             rows += [row for row in figures if row.samples]
     _flag_incomparable(rows)
@@ -158,6 +160,38 @@ def _single_attacks(shared: Row, model: ModelResults, label: int | None) -> Iter
         )
 
 
+def _proven(shared: Row, model: ModelResults, label: int | None) -> Iterator[Row]:
+    for proof, images, chances in model.proofs:
+        own = chances if label is None else chances[images.label == label]
+        for knows, level in proof.levels.items():
+            expected = float(within_tries(own, level.tries).sum())
+            low, high = wilson(expected, len(own))
+            setting = AttackSetting(proof.norm, proof.eps, len(images), proof.selection)
+            failed = [
+                why for why in model.failed_checks(setting, knows) if why.startswith("proof:")
+            ]
+            yield replace(
+                shared,
+                attack=PROVEN,
+                knows=knows,
+                norm=proof.norm,
+                eps=proof.eps,
+                samples=len(own),
+                run_samples=len(images),
+                selection=proof.selection,
+                tries=int(level.tries),
+                error=ratio(expected, len(own)) or 0.0,
+                error_low=low,
+                error_high=high,
+                classes=len(np.unique(images.of_class(label).label)),
+                reliable=not failed,
+                failed_checks=failed,
+                certified_accuracy=proof.certified_accuracy if label is None else None,
+                assumptions=proof.assumptions,
+                bounds=level.curve if label is None else None,
+            )
+
+
 def _attacked(
     shared: Row, model: ModelResults, setting: AttackSetting, knows: str, tally: Tally
 ) -> Row:
@@ -199,7 +233,7 @@ def _twin(
 def _flag_incomparable(rows: list[Row]) -> None:
     """Hold each row against the setting that most models share, a bounded one if there is one."""
     audits, setting_of = (
-        [group[0] for group in grouped(rows, "model", "members", *SETTING)],
+        [group[0] for group in grouped(rows, *ONE_MODEL, *SETTING)],
         attrgetter(*SETTING),
     )
     shared_by = Counter(map(setting_of, audits))

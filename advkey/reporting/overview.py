@@ -134,8 +134,12 @@ def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
         ]
     lines, balanced, wrong_keys = [], [], []
     for own in grouped(audit, *SAME_MODEL):
-        models = {row.model for row in own}
-        own_clean = [row for row in where(clean, name=own[0].name) if row.model in models]
+        models = {(row.model, row.key_fingerprint) for row in own}
+        own_clean = [
+            row
+            for row in where(clean, name=own[0].name)
+            if (row.model, row.key_fingerprint) in models
+        ]
         name = own[0].name + (f" ({len(models)} runs)" if len(models) > 1 else "")
         for worst in sorted(grouped(own, "eps"), key=lambda rows: rows[0].eps or 0):
             budget = worst[0].budget

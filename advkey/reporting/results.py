@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas
 
-from advkey.manifests.records import EvaluationDetails, Finding, Run
-from advkey.manifests.results import CLEAN, EvaluationFile
-from advkey.reporting.tally import Tally, per_image
+from advkey.attacks import CATALOGUE
+from advkey.intervals import is_beyond_chance, within_tries
+from advkey.manifests.records import EvaluationDetails, Finding, Proof, Run
+from advkey.manifests.results import CLEAN, PROVEN, EvaluationFile
+from advkey.reporting.tally import Array, Tally, per_image
 from advkey.threat import LEVELS
 
 
@@ -55,6 +57,9 @@ class ModelResults:
     unattacked: dict[str, Tally] = field(default_factory=dict)
     attacks: dict[Hashable, tuple[Run, Tally]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    proofs: list[tuple[Proof, Tally, Array]] = field(
+        default_factory=list
+    )  # with each image's chance
 
     @property
     def clean(self) -> Tally:
@@ -109,7 +114,29 @@ class ModelResults:
             and finding.norm in (None, setting.norm)
             and finding.eps in (None, setting.eps)
         )
-        return list(dict.fromkeys(failures))
+        return list(dict.fromkeys([*failures, *self._beaten_proofs(setting, knows)]))
+
+    def _beaten_proofs(self, setting: AttackSetting, knows: str) -> Iterator[str]:
+        """Where the attacks won more than a proof allows for their tries, by more than chance."""
+        for proof, proven, chances in self.proofs:
+            worst, level = self.worst_cases.get((setting, knows)), proof.levels.get(knows)
+            if (
+                worst is None
+                or level is None
+                or setting.norm != proof.norm
+                or (setting.eps or math.inf) > proof.eps
+            ):
+                continue
+            _, here, there = np.intersect1d(worst.sample, proven.sample, return_indices=True)
+            used = (worst.tries + worst.queries + 1)[here]  # the clean image counts as one
+            if any(run.attack not in CATALOGUE for run, _ in self.attacks.values()):
+                used = used + level.tries  # others' attacks may try images that we do not see
+            expected = within_tries(chances[there], used).sum()
+            if is_beyond_chance(won := int(worst.fooled[here].sum()), expected):
+                yield (
+                    f"proof: Something is broken. The attacks at {knows} won on {won:,} images, "
+                    f"where the proof allows {expected:.1f} for the tries that they used."
+                )
 
     @cached_property
     def worst_cases(self) -> dict[tuple[AttackSetting, str], Tally]:
@@ -146,12 +173,17 @@ def spelt_parameters(run: Run) -> str | None:
 
 
 def gather(evaluations: Iterable[Evaluation]) -> list[ModelResults]:
-    models: dict[tuple[str, int], ModelResults] = {}
+    models: dict[object, ModelResults] = {}
     for evaluation in evaluations:
         about = evaluation.about
-        if (name := (about.model, about.members)) not in models:
+        if (name := (about.model, about.members, about.key_fingerprint)) not in models:
             models[name] = ModelResults(about, _confusion(evaluation))
         _add(models[name], evaluation)
+    for model in models.values():  # a proof holds under any key
+        kin = (other for other in models.values() if other.about.model == model.about.model)
+        model.proofs = list(
+            {repr(each[0]): each for other in kin for each in other.proofs}.values()
+        )
     return list(models.values())
 
 
@@ -166,8 +198,12 @@ def _add(model: ModelResults, evaluation: Evaluation) -> None:
     answers = Tally.of_rows(rows)
     run_index = rows["run"].to_numpy()
     for name in dict.fromkeys([CLEAN, *rows["attack"][run_index < 0].unique()]):
-        if name not in model.unattacked:
+        if name not in (PROVEN, *model.unattacked):
             model.unattacked[name] = per_image(answers[(rows["attack"] == name).to_numpy(bool)])
+
+    if proof := evaluation.about.proof:
+        proven = (rows["attack"] == PROVEN).to_numpy(bool)
+        model.proofs.append((proof, answers[proven], rows["chance"].to_numpy()[proven]))
 
     evidence = [
         rows[name].to_numpy() for name in ("sample", "target", "prediction", "margin", "l2")

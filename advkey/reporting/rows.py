@@ -17,6 +17,7 @@ WORST = "worst"
 SETTING = {"dataset_digest": "data", "norm": "norm", "eps": "ε", "selection": "images"}
 # Rows that agree on these differ only in seed or key.
 SAME_MODEL = ("setup", "members")
+ONE_MODEL = ("model", "members", "key_fingerprint")
 SAME_FIGURE = (
     *SAME_MODEL,
     *SETTING,
@@ -26,6 +27,7 @@ SAME_FIGURE = (
     "samples",
     "queries",
     "parameters",
+    "assumptions",
 )
 
 
@@ -112,6 +114,9 @@ class Row:
     twin_cautions: Sequence[str] | None = None
     parameters: str | None = None
     draws: int = 1
+    certified_accuracy: float | None = None
+    assumptions: str | None = None
+    bounds: Sequence[tuple[float, float]] | None = None  # against ε
     about: EvaluationDetails  # this alone is not written out
 
     @property

@@ -19,6 +19,7 @@ class Tally:
     sample: Array
     label: Array
     tries: Array
+    queries: Array  # that attacks spent on it
     wrong: Array
     rejected: Array
     winning_l2: Array  # the smallest change that won; infinite where none did
@@ -37,6 +38,7 @@ class Tally:
             sample=rows["sample"].to_numpy(np.int64),
             label=label,
             tries=np.ones(len(rows), np.int64),
+            queries=np.broadcast_to(rows.get("queries", 0), len(rows)).astype(np.int64),
             wrong=wrong.astype(np.int64),
             rejected=rejected.astype(np.int64),
             winning_l2=np.where(wrong, rows["l2"].to_numpy(np.float64), np.inf),
@@ -86,6 +88,7 @@ def per_image(*tallies: Tally) -> Tally:
         sample=sample,
         label=fold("label", np.maximum, 0),
         tries=fold("tries", np.add, 0),
+        queries=fold("queries", np.add, 0),
         wrong=fold("wrong", np.add, 0),
         rejected=fold("rejected", np.add, 0),
         winning_l2=fold("winning_l2", np.minimum, np.inf),

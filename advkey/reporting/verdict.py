@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from advkey.manifests.results import CLEAN
+from advkey.manifests.results import CLEAN, PROVEN
 from advkey.reporting import wording
 from advkey.reporting.cautions import seen_sentence
 from advkey.reporting.details import gain, twin_comparisons
 from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits
+from advkey.reporting.proofs import proof_sentences
 from advkey.reporting.rows import SAME_MODEL, SETTING, Row, grouped, spread, where
 from advkey.reporting.text import inline
 from advkey.threat import LEVELS
@@ -40,6 +41,10 @@ def verdicts(rows: Sequence[Row]) -> list[Verdict]:
     is_comparable = len(grouped((worst[0] for worst in chosen if worst), *SETTING)) < 2
     for clean, own, worst in zip(models, settings, chosen, strict=True):
         verdict = _audited(worst, len(own), is_comparable) if worst else _unaudited(clean)
+        proven = where(rows, attack=PROVEN, name=clean[0].name)
+        verdict.sentences.extend(proof_sentences(proven, rows))
+        if not all(row.reliable for row in proven):
+            verdict.warnings.append("An attack beat the proof, so something is broken")
         if is_uneven(clean[0]):
             verdict.sentences.append(balanced_sentence(clean, _highest(worst) if worst else []))
         if all(row.wrong_key_accuracy is not None for row in clean):

@@ -55,6 +55,16 @@ def error(repeats: Sequence[Row]) -> Cell:
     return *shown, f"({_bound(low, math.floor)}–{_bound(high, math.ceil)})"
 
 
+def percent_up(rate: float) -> str:
+    """An upper bound is never rounded down."""
+    return percent(min(1.0, math.ceil(round(rate * 1000, 9)) / 1000))
+
+
+def bound(repeats: Sequence[Row]) -> Cell:
+    """As `error`, but rounded up."""
+    return figure(repeats, "error", percent_up, marks(repeats))[0], *error(repeats)[1:]
+
+
 def setting(row: Row, any_eps: bool = False) -> str:
     if row.knows is None:
         return row.dataset

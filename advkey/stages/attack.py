@@ -16,7 +16,7 @@ from advkey.store.artifact import StrPath
 from advkey.store.keyfile import key_file_for_jobs
 from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result
-from advkey.threat import FULL_QUERIES, LEVELS
+from advkey.threat import FULL_QUERIES, LEVELS, NORMS
 
 _ALGORITHM = 3
 
@@ -37,7 +37,7 @@ class AttackConfig(Config):
     knows: Sequence[str] | str | None = resolved(
         None, f"{', '.join(LEVELS)}. Repeatable. Default: all."
     )
-    norm: str | None = resolved(None, "linf (the default), l2 or l0.")
+    norm: str | None = resolved(None, "linf, l2 or l0. Default: linf, or l2 for a smoothed model.")
     eps: Sequence[str | float] | str | float | None = resolved(
         None,
         "The budget on the 0–1 scale (0.3, 8/255), or pixels for l0. Separate several by commas. "
@@ -49,7 +49,7 @@ class AttackConfig(Config):
     )
     eot: int | None = resolved(
         None,
-        f"Draws of a random network that a gradient averages. "
+        f"Draws of a random or smoothed network that a gradient averages. "
         f"Default: {FULL_EOT}; {QUICK_EOT} if quick.",
         least=1,
     )
@@ -60,9 +60,13 @@ class AttackConfig(Config):
     )
     seed: int = resolved(0, "Fixes every random choice that is not a secret.")
 
-    def steps(self, default_eps: Mapping[str, float], access: Access) -> list[Step]:
+    def steps(
+        self, default_eps: Mapping[str, float], access: Access, norm: str = NORMS[0]
+    ) -> list[Step]:
         attacks, levels, epsilons = map(comma_separated, (self.attack, self.knows, self.eps))
-        steps = choose_steps(attacks, levels, self.norm, epsilons, default_eps, access, self.quick)
+        steps = choose_steps(
+            attacks, levels, self.norm, epsilons, default_eps, access, self.quick, norm
+        )
         return [replace(step, threat=replace(step.threat, queries=self.queries)) for step in steps]
 
 
@@ -79,7 +83,8 @@ def run_attack(config: AttackConfig, context: Context) -> Path:
     code = model.code_digests | ATTACKS.source_digests(
         foreign_attacks(s.attack for s in plan.steps)
     )
-    fingerprint, inputs = model.manifest.key_fingerprint, [model, dataset]
+    fingerprint = model.fingerprint(key) if plan.needs_victim else model.manifest.key_fingerprint
+    inputs = [model, dataset]
     request = Request(
         "attack", model.label, _ALGORITHM, plan.settings, inputs, config.seed, fingerprint, code
     )
@@ -105,9 +110,10 @@ def _plan(config: AttackConfig, model: ModelFile) -> Plan:
         raise AdvkeyError(
             "--oblivious aims a named --attack at the network behind squeezing, nic or gat."
         )
-    if config.eot and not access.is_random:
+    is_noisy = access.is_random or access.votes
+    if config.eot and not is_noisy:
         raise AdvkeyError("--eot is for a model that answers at random, and this one does not.")
-    steps = config.steps(model.default_eps, access)
+    steps = config.steps(model.default_eps, access, model.default_norm)
     values = assign(config.set, (step.attack for step in steps))
     settings = AttackSettings(
         [(s.attack, s.knows, s.threat.norm, s.threat.json_eps) for s in steps],
@@ -118,6 +124,6 @@ def _plan(config: AttackConfig, model: ModelFile) -> Plan:
         members=model.member_count(config.members),
         oblivious=config.oblivious,
         parameters={name: own for name, own in values.items() if own} or None,
-        eot=(config.eot or (QUICK_EOT if quick else FULL_EOT)) if access.is_random else None,
+        eot=(config.eot or (QUICK_EOT if quick else FULL_EOT)) if is_noisy else None,
     )
     return Plan(steps, settings, access)

@@ -31,6 +31,10 @@ class DefenseOptions(Config):
     hash: str | None = resolved(None, "hmac-sha256, hmac-sha512, or the paper's sha256 or sha512.")
     code_bits: int | None = resolved(None, "Bits in each multi-bit label.")
     code_weight: int | None = resolved(None, "Bits set in each label; 0 allows any.")
+    sigma: float | None = resolved(
+        None, "smoothed: the noise's deviation. Default: 0.4 of the data's L2 budget, up to 0.4."
+    )
+    draws: int | None = resolved(None, "smoothed: the votes on each image. Default: 64.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +74,9 @@ def run_encode_dataset(config: EncodeConfig, context: Context) -> Path:
         raise AdvkeyError("--dense expands the injection, which this defense does not use.")
     key = find_key(context.key) if design.needs_key else None
     purpose = config.context or default_context(dataset, design)
-    purpose += f"/key {config.key_number}" * bool(key and config.key_number > 1)
+    purpose += f"/key {config.key_number}" * bool(
+        (key or design.has_secret_noise) and config.key_number > 1
+    )
     encoding = Encoding(dataset, EncodedSettings(design, purpose, config.dense), key)
     request = config.keyed(encoding.request)
     return context.workspace.produce(request, encoding.draw, context.output, context.force).path

@@ -26,7 +26,9 @@ class EvaluateConfig(Config):
     )
     members: int | None = resolved(None, "Use only the first k members.")
     knows: str | None = resolved(None, "What the maker of outside images knew. Default: key.")
-    norm: str | None = resolved(None, "The norm of outside images: linf (the default), l2 or l0.")
+    norm: str | None = resolved(
+        None, "The norm of outside images: linf, l2 or l0. Default: as for `attack`."
+    )
     eps: str | float | None = resolved(
         None, "The budget of outside images. Default: as for `attack`."
     )
@@ -43,7 +45,7 @@ def run_evaluate(config: EvaluateConfig, context: Context) -> Path:
             "--knows, --norm and --eps describe images made elsewhere; none is given."
         )
     knows = require_known("level", config.knows or model.access.levels[-1], LEVELS)
-    norm = require_known("norm", config.norm or NORMS[0], NORMS)
+    norm = require_known("norm", config.norm or model.default_norm, NORMS)
     eps = model.default_eps[norm] if config.eps is None else config.eps
     threat = replace(ThreatModel.parse(norm, eps), knows=knows)
 
@@ -61,14 +63,15 @@ def run_evaluate(config: EvaluateConfig, context: Context) -> Path:
         else EvaluationSettings(count),
         [model, dataset, *ours],
         model.manifest.seed,
-        model.manifest.key_fingerprint,
+        model.fingerprint(context.key),
         [model.code_digests, [_digests(path) for path in foreign]],
     )
 
     def compute() -> Result:
         from advkey.audit.evaluation import Judging
 
-        judging = Judging(model, dataset, subkeys, context.device)
+        judging = Judging(model, dataset, subkeys, request.key_fingerprint, context.device)
+        judging.add_unattacked()
         for attack in ours:
             judging.add_attack(attack)
         for path in foreign:

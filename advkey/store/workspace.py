@@ -204,7 +204,7 @@ def _follow_alias(path: Path) -> Artifact | None:
 
 
 def _announced(found: Artifact) -> Artifact:
-    if found.manifest.kind not in ("dataset", "member"):
+    if found.manifest.kind not in ("dataset", "member", "vote"):
         note(f"Using the cached {found.manifest.kind}.")
     return found
 

@@ -10,12 +10,13 @@ from advkey.defenses import RULES
 from advkey.intervals import wilson
 from advkey.manifests.records import Outcomes, TrainedDetails
 from advkey.models.classifier import REJECTED
-from advkey.models.ensemble import Ensemble
 from advkey.models.scorer import Scorer
+from advkey.models.smoothed import QuorumRule, assemble
 from advkey.registry import build
 from advkey.training.plan import TrainingPlan
 
 _ENOUGH_IMAGES = 200
+_PUBLIC = b"calibration"  # any noise here must be independent of the key
 
 
 def calibrate(
@@ -23,7 +24,9 @@ def calibrate(
 ) -> tuple[TrainedDetails, dict[str, Tensor]]:
     """Fit the rule for the first k members, for every k, so that `--members k` is calibrated."""
     point, spec = plan.point, plan.design.rule
-    every = Ensemble(scorers, build(RULES, spec, codebooks)).logits(val["images"])
+    every = assemble(plan.design, scorers, build(RULES, spec, codebooks), _PUBLIC).logits(
+        val["images"]
+    )
     labels = val["labels"].to(every.device)
     thresholds, accuracies = [], []
     tensors: dict[str, Tensor] = {}
@@ -44,6 +47,8 @@ def calibrate(
     counts = {"correct": correct, "rejected": rejected, "wrong": len(labels) - correct - rejected}
     shares = ", ".join(f"{count / len(labels):.2%} {name}" for name, count in counts.items())
     note(f"On {len(labels):,} validation images: {shares}.")
+    if isinstance(rule, QuorumRule):
+        note(f"An answer needs {rule.threshold:g} of the {rule.draws} votes.")
     if len(labels) < _ENOUGH_IMAGES:
         most = wilson(rejected, len(labels))[1]
         note(f"That is few: it may yet reject as many as {most:.0%} of new images.")
@@ -54,9 +59,7 @@ def calibrate(
             "is as low as it goes."
         )
     if point.reject_rate is not None and rejected > point.reject_rate * len(labels) + 1:
-        note(
-            "That is more than --reject-rate asks, but no threshold accepts members that disagree."
-        )
+        note("That is more than --reject-rate asks, but no threshold accepts votes that disagree.")
     if point.accuracy is not None and correct < point.accuracy * len(labels) - 1:
         note(f"No threshold reaches the {point.accuracy:.2%} asked for. Try more --epochs.")
     if correct <= int(labels.bincount().max()):

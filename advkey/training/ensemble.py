@@ -108,6 +108,8 @@ class Fitting:
             if is_user_code(schedule.arch):
                 with seeded("check"):
                     member.eval().require_repeatable()
+                    if design.sigma:
+                        member.require_batch_independent()
             network = self._load_or_fit(member.network, self._network_request(index), fit_member)
         if design.guard is None:
             return member.eval(), None

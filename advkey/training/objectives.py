@@ -1,5 +1,6 @@
 """What training minimises."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from advkey.training.forward import Forward
 from advkey.transforms.injection import to_bytes
 
 _RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
+_AGREEMENT, _SURENESS = 5.0, 1.0
 _PATH_LENGTH = 0.75  # all of an attack's steps together, in widths of a pixel's range
 
 
@@ -117,7 +119,20 @@ def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, done: 
     return label(context, context.attacked(images, log_wrong, done), labels, done)
 
 
+def consistency(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+    """Jeong and Shin (2020): two noisy copies should be right, agree, and be sure."""
+    log_each = context.logits(images.repeat(2, 1, 1, 1)).log_softmax(1)
+    log_mean = log_each.unflatten(0, (2, -1)).logsumexp(0).repeat(2, 1) - math.log(2)
+    divergence = F.kl_div(log_each, log_mean, reduction="batchmean", log_target=True)
+    entropy: Tensor = -(log_mean.exp() * log_mean).sum(1).mean()
+    weight = min(1.0, done / _RAMP_SHARE)
+    return F.nll_loss(log_each, labels.repeat(2)) + weight * (
+        _AGREEMENT * divergence + _SURENESS * entropy
+    )
+
+
 OBJECTIVES = {
+    "consistency": consistency,
     "label": label,
     "noise-class": noise_class,
     "detector": detector,

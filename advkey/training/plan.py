@@ -78,7 +78,9 @@ def schedule_options(design: Design, data: DataInfo) -> ScheduleOptions:
     if not data.counts.train:
         raise AdvkeyError(f"{data.name} has only test images, so nothing can be trained on it.")
     eps = design.adversarial_eps and ThreatModel.parse("linf", design.adversarial_eps).eps
-    return ScheduleOptions(data.defaults, data.shape, data.counts.train, bool(design.code), eps=eps)
+    return ScheduleOptions(
+        data.defaults, data.shape, data.counts.train, bool(design.code), eps=eps, sigma=design.sigma
+    )
 
 
 def choose_schedule(design: Design, asked: ScheduleOptions, undo_table: bool = False) -> Schedule:

@@ -17,6 +17,7 @@ SLACK = {
     "byte-search": {"linf": 1.05, "l2": 1.05},
     "creep": {"linf": 1.05, "l2": 1.05},
     "lure": {"linf": 1.05, "l2": 1.05},
+    "eot": {"linf": 1.05, "l2": 1.05},
     "momentum": {"linf": 1.6, "l2": 3},
     "hopskipjump": {"linf": 1.05, "l2": 1.05},
     "rays": {"linf": 1.05},
@@ -46,7 +47,8 @@ SPARED = {"art-cw": 1, "shared-codes-art-cw": 1}  # ART's ten steps do not alway
 
 
 def test_no_attack_is_left_out():
-    assert {*SLACK, *IN_L0} == set(ATTACKS)
+    """test_smoothed.py holds `redraw` against one try."""
+    assert {*SLACK, *IN_L0, "redraw"} == set(ATTACKS)
 
 
 def without_a_secret(linear):

@@ -21,7 +21,8 @@ def test_none_is_left_out():
 
 
 @pytest.mark.parametrize("name", EVERY_ATTACK)
-def test_an_attack(model, tmp_path, name):
+def test_an_attack(model, trained, tmp_path, name):
+    model = trained(defense="smoothed", draws=8) if name == "redraw" else model
     attack = build_attack(name, {}, entry_for(name).levels[0], quick=False)
     assert dataclasses.replace(attack) == attack and hash(attack) is not None
     parameters = attack_parameters(name)
@@ -29,6 +30,7 @@ def test_an_attack(model, tmp_path, name):
 
     asked = {"attack": name, "samples": 2, "queries": 30, "quick": True}
     asked["set"] = {"steps": 3} if "steps" in parameters else {}
+    asked["set"] |= {"tries": 30} if "tries" in parameters else {}
     first = Artifact.open(advkey.attack(model, **asked))
     again = Artifact.open(advkey.attack(model, **asked, output=tmp_path / "again", force=True))
     assert first.digest == again.digest

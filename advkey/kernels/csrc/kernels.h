@@ -120,4 +120,14 @@ typedef struct {
 
 bool pooled_conv(Pooling conv, Resources resources);
 
+typedef struct {
+    const uint8_t *images;      /* [count, values] */
+    const uint32_t *words;      /* [count, copies, values] */
+    const uint32_t *last_words; /* [cells]: each cell's largest word, ending in UINT32_MAX */
+    float *out;                 /* [count, copies, values] */
+    size_t count, copies, values, cells;
+} Noising;
+
+bool add_noise(Noising noising, Resources resources);
+
 #endif

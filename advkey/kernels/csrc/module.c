@@ -3,7 +3,7 @@
 
 typedef struct {
     const char *name;
-    const char *format; /* "B" or "f" */
+    const char *format; /* "B", "I" or "f" */
     int dimensions;
     PyObject *object;
     Py_buffer view;
@@ -32,12 +32,17 @@ static bool acquire(Array *array)
     Py_buffer *view = &array->view;
     const char *name = array->name;
     const bool floats = array->format[0] == 'f';
-    const size_t item_size = floats ? sizeof(float) : 1;
+    const size_t item_size = array->format[0] == 'B' ? 1 : 4;
+    const char *format = array->format;
+    const char *type = item_size == 1 ? "hold uint8" : "hold aligned uint32";
     if (PyObject_GetBuffer(array->object, view, PyBUF_RECORDS_RO) < 0)
         return false;
-    return require(strcmp(view->format ? view->format : "B", array->format) == 0 &&
+    const char *found = view->format ? view->format : "B";
+    if (format[0] == 'I' && found[0] == 'L') /* Windows' name for the same type */
+        format = "L";
+    return require(strcmp(found, format) == 0 &&
                        (size_t)view->itemsize == item_size && (uintptr_t)view->buf % item_size == 0,
-                   name, floats ? "hold aligned float32" : "hold uint8") &&
+                   name, floats ? "hold aligned float32" : type) &&
            require(view->ndim == array->dimensions, name, "have the right number of dimensions") &&
            require(PyBuffer_IsContiguous(view, 'C'), name, "be contiguous");
 }
@@ -222,6 +227,44 @@ static PyObject *call_pooled_conv(PyObject *Py_UNUSED(module), PyObject *argumen
     return release(arrays, count);
 }
 
+static PyObject *call_add_noise(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Array arrays[] = {
+        {.name = "out", .format = "f", .dimensions = 3},
+        {.name = "images", .format = "B", .dimensions = 2},
+        {.name = "words", .format = "I", .dimensions = 3},
+        {.name = "last_words", .format = "I", .dimensions = 1},
+    };
+    Array *out = &arrays[0], *images = &arrays[1], *words = &arrays[2], *table = &arrays[3];
+    const size_t count = sizeof arrays / sizeof *arrays;
+    Resources resources;
+    if (!PyArg_ParseTuple(arguments, "OOOOO&:add_noise", &images->object, &words->object,
+                          &table->object, &out->object, read_resources, &resources))
+        return NULL;
+    if (!acquire_all(arrays, count, 1))
+        return release(arrays, count);
+
+    const Noising noising = {
+        .images = images->view.buf,
+        .words = words->view.buf,
+        .last_words = table->view.buf,
+        .out = out->view.buf,
+        .count = extent(words, 0),
+        .copies = extent(words, 1),
+        .values = extent(words, 2),
+        .cells = extent(table, 0),
+    };
+    if (require(noising.cells > 0 && noising.cells <= UINT16_MAX &&
+                    noising.last_words[noising.cells - 1] == UINT32_MAX,
+                "last_words", "have fewer than 2**16 cells, and end in 2**32 - 1") &&
+        require(extent(images, 0) == noising.count && extent(images, 1) == noising.values &&
+                    out->view.len == words->view.len,
+                "words and out", "have an entry for each value of each copy") &&
+        out->view.len > 0 && !add_noise(noising, resources))
+        PyErr_NoMemory();
+    return release(arrays, count);
+}
+
 static PyObject *call_levels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
 {
     const Py_ssize_t count = (Py_ssize_t)supported_level_count();
@@ -238,6 +281,7 @@ static PyMethodDef methods[] = {
     {"expand", call_expand, METH_VARARGS, "Write each pixel's table row to out."},
     {"folded_conv", call_folded_conv, METH_VARARGS, "Write each window's summed lookups to out."},
     {"pooled_conv", call_pooled_conv, METH_VARARGS, "Convolve and pool, or find the gradients."},
+    {"add_noise", call_add_noise, METH_VARARGS, "Write each image's noisy copies to out."},
     {"levels", call_levels, METH_NOARGS, "This CPU's instruction sets, narrowest first."},
     {NULL, NULL, 0, NULL},
 };
