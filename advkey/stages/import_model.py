@@ -7,6 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
 
+from advkey.data.files import read_text
 from advkey.data.limits import MAX_OUTPUTS
 from advkey.errors import AdvkeyError
 from advkey.manifests.records import ImportedSettings
@@ -114,10 +115,7 @@ def _numbers(name: str, given: Numbers) -> list[float]:
 
 
 def _class_names(path: Path) -> list[str]:
-    try:
-        names = [line.strip() for line in path.read_text("utf-8-sig").rstrip().splitlines()]
-    except UnicodeDecodeError as error:
-        raise AdvkeyError(f"{path} is not UTF-8 text. Save it as that.") from error
+    names = [line.strip() for line in read_text(path).rstrip().splitlines()]
     if not (2 <= len(names) <= MAX_OUTPUTS and all(names)) or "\0" in "".join(names):
         raise AdvkeyError(
             f"{path} must be UTF-8 text that names 2 to {MAX_OUTPUTS:,} outputs, a line each, "
