@@ -90,7 +90,7 @@ def run_attack(config: AttackConfig, context: Context) -> Path:
     )
 
     def compute(scratch: Scratch) -> Result:
-        from advkey.audit.session import Audit
+        from advkey.audit.execution import Audit
 
         return Audit(model, dataset, plan, key, config.seed, workspace, scratch, code).run(
             placement

@@ -29,7 +29,7 @@ models = [{{}}]
 def start(*arguments):
     """Forked from a server that has done the slow imports, so that a kill lands in the work."""
     context = multiprocessing.get_context("forkserver")
-    slow = ["advkey.training.ensemble", "advkey.audit.session", "torch._dynamo", "pandas"]
+    slow = ["advkey.training.ensemble", "advkey.audit.execution", "torch._dynamo", "pandas"]
     context.set_forkserver_preload(["advkey.cli", *slow])
     process = context.Process(target=main, args=([str(argument) for argument in arguments],))
     process.start()
