@@ -16,6 +16,7 @@ from advkey.attacks.constraints import Constraint, L0Ball, L2Ball, l2_norm, per_
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.multi_targeted import MultiTargeted
 from advkey.attacks.objective import Best, Objective, gradients
+from advkey.devices import at_once
 from advkey.manifests.records import Count
 from advkey.models.scorer import Scorer
 
@@ -50,13 +51,13 @@ def _search(scorers: Sequence[Scorer], objective: Objective, ball: Constraint, s
         encodings = [scorer.encode(images).requires_grad_() for scorer in scorers]
         logits = [s.from_encoding(encoding) for s, encoding in zip(scorers, encodings, strict=True)]
         scores, staying = best.visit(images, torch.stack(logits))
-        if step == steps or not staying.any():
+        if step == steps or not len(best.active):
             break
         parts = [g.unflatten(1, (clean.shape[1], -1)) for g in gradients(scores, encodings)]
         gradient = torch.cat([part.movedim(2, -1) for part in parts], -1)
         gradient = gradient / l2_norm(gradient).clamp(min=1e-30)[..., None]
         pull = pull.lerp(gradient, 1 - _MOMENTUM if step else 1)
-        if not staying.all():
+        if staying is not None:
             clean, images, pull, price = (state[staying] for state in (clean, images, pull, price))
 
         share = _FIRST_SHARE * (_LAST_SHARE / _FIRST_SHARE) ** (step / max(1, steps - 1))
@@ -93,7 +94,7 @@ def _move(
         costs = (gaps * 1e-20).masked_fill(gaps > ball.stride + 1e-6, torch.inf)
     moved, origins = images.flatten().clone(), clean.flatten()
     pulls, prices = pull.flatten(0, 3), per_image(price).expand(clean.shape).flatten()
-    for pixels in moving.flatten().nonzero()[:, 0].split(_PIXELS_AT_ONCE):
+    for pixels in moving.flatten().nonzero()[:, 0].split(at_once(_PIXELS_AT_ONCE, rows.device)):
         scores = costs.index_select(0, origins[pixels].int())
         if isinstance(ball, L2Ball):
             scores *= prices[pixels, None]

@@ -17,6 +17,7 @@ from advkey.attacks.constraints import Constraint, L2Ball, constraint_for
 from advkey.attacks.knowledge import Knowledge, KnowsWeights
 from advkey.attacks.objective import Objective
 from advkey.attacks.pgd import targeted_pgd
+from advkey.devices import at_once
 from advkey.errors import AdvkeyError
 from advkey.threat import ThreatModel
 from advkey.transforms.injection import to_bytes
@@ -45,7 +46,8 @@ class Digests:
         """`run(objective, clean)` turns an objective on the encodings of `clean` into images."""
         rule = self._networks.rule
         digest_size = self._table.shape[1] // len(self._members)  # members run one at a time
-        size = max(1, self._networks.batch_size(images) // digest_size)
+        # A GPU's batches already allow for the digests, but not for a search's copies of them.
+        size = max(1, self._networks.batch_size(images) // (digest_size if images.is_cpu else 8))
 
         def run_batch(clean: Tensor, targets: Tensor) -> Tensor:
             return run(Objective(self._logits, rule, self.encode(clean), targets), clean)
@@ -93,8 +95,8 @@ class Digests:
     def _nearest(self, blocks: Tensor, origins: Tensor, reach: Tensor, must_move: Tensor) -> Tensor:
         table, found = self._table.float(), torch.empty_like(origins)
         lengths, values = table.square().sum(1), torch.arange(256.0, device=table.device)
-        for start in range(0, len(blocks), _PIXELS_AT_ONCE):
-            part = slice(start, start + _PIXELS_AT_ONCE)
+        for start in range(0, len(blocks), size := at_once(_PIXELS_AT_ONCE, table.device)):
+            part = slice(start, start + size)
             distances = torch.addmm(lengths, blocks[part].float(), table.T, alpha=-2)
             gaps = (values - origins[part, None]).abs()
             distances.masked_fill_((gaps == 0) & must_move[part, None], _LAST_RESORT)

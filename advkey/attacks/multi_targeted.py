@@ -12,6 +12,7 @@ from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import Knowledge, KnowsKey, Oracle
 from advkey.attacks.objective import Best, Objective
+from advkey.devices import fast_float32
 from advkey.manifests.records import Count
 from advkey.parameters import Values, parameter
 from advkey.threat import KEYLESS_LEVELS, ThreatModel
@@ -98,8 +99,10 @@ class _Progress:
             self._clean[owners],
             targets,
             labels if self._is_exact else None,
+            exact_logits=None if labels.is_cpu else model.logits,
         )
-        found = self._search(objective, self._ball, steps)
+        with fast_float32(model.device):
+            found = self._search(objective, self._ball, steps)
         reached = found.scores
         if self.oracle:
             fooled = wrong_and_accepted(self.oracle.ask(found.images, owners), labels)

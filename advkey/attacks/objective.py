@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from advkey.attacks.constraints import Constraint
+from advkey.attacks.constraints import Constraint, per_image
 from advkey.models.rules import Rule
 
 _RIVALS = 9  # wrong classes scored for each image, which bounds the work when there are many
@@ -26,6 +26,8 @@ class Objective:
     # With these, an image stops at its first win. One that is meant for another model presses on.
     labels: Tensor | None = None
     score: Score | None = None  # if not the rule's own objective
+    # The judge's logits for byte images, to confirm a win if the search's arithmetic is coarser.
+    exact_logits: Callable[[Tensor], Tensor] | None = None
 
     def gradient(self, score: Score, points: Tensor) -> tuple[Tensor, Tensor]:
         """At points in byte levels: the direction in which `score` rises, and the logits."""
@@ -47,18 +49,31 @@ class Best:
         objective = self._objective
         return (objective.score or objective.rule.objective)(logits, objective.targets[self.active])
 
-    def visit(self, images: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Score the active images. Returns their scores, and which of them stay active."""
-        scores, active = self.score(logits), self.active
-        kept = scores.detach()
-        if (labels := self._objective.labels) is not None:
-            has_won = self._objective.rule.is_safely_wrong(logits.detach(), labels[active])
-            kept = kept.masked_fill(has_won, torch.inf)
-        better = kept > self.scores[active]
-        self.images[active[better]], self.scores[active[better]] = images[better], kept[better]
-        staying = kept != torch.inf
-        self.active = active[staying]
+    def visit(self, images: Tensor, logits: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Score the active images. Returns the scores, and if any has won, the others' places."""
+        scores, active, staying = self.score(logits), self.active, None
+        kept, so_far = scores.detach(), self.scores[active]
+        if (has_won := self._wins(images, logits.detach())) is not None:
+            kept, staying = kept.masked_fill(has_won, torch.inf), (~has_won).nonzero()[:, 0]
+            self.active = active[staying]
+        better = kept > so_far  # as a mask, it would make a GPU wait for the host
+        self.scores[active] = torch.where(better, kept, so_far)
+        self.images[active] = torch.where(per_image(better), images, self.images[active])
         return scores, staying
+
+    def _wins(self, images: Tensor, logits: Tensor) -> Tensor | None:
+        objective = self._objective
+        if objective.labels is None:
+            return None
+        labels = objective.labels[self.active]
+        if not (has_won := objective.rule.is_safely_wrong(logits, labels)).any():
+            return None
+        if objective.exact_logits:
+            (at,) = torch.where(has_won)
+            has_won[at] = objective.rule.is_safely_wrong(
+                objective.exact_logits(images[at]), labels[at]
+            )
+        return has_won
 
 
 class StepRule(ABC):
@@ -91,7 +106,7 @@ def ascend(objective: Objective, rule: StepRule, on_bytes: bool = True) -> Best:
         if step == rule.steps or not len(best.active):
             break
         rule.move(step, gradients(scores, [inputs])[0], scores.detach())
-        if staying is not None and len(best.active) < len(staying):
+        if staying is not None:
             rule.keep(staying)
     if not on_bytes:
         best.images = rule.ball.to_bytes(rule.point, rule.clean)

@@ -14,7 +14,7 @@ from torch import Tensor
 from advkey.audit.sampling import audit_order, describe
 from advkey.audit.smoothing_proof import FAILURE, Chances, VoteBounds
 from advkey.console import note, progress
-from advkey.devices import choose_device
+from advkey.devices import work_on
 from advkey.intervals import within_tries
 from advkey.jobs.placement import Placement
 from advkey.jobs.worker import Job
@@ -147,7 +147,7 @@ class Certification:
         order, counted = audit_order(data["test.labels"]), []
         # As `predict` runs it, under a key of no one's. Each image then has draws of its own.
         subkeys = self.model.guessed_subkeys(Key.public(f"certify {self.seed}"))
-        opened = Model.open(self.model, subkeys, choose_device(device))
+        opened = Model.open(self.model, subkeys, work_on(device))
         opened.members[0].require_batch_independent()
         voters = opened.ensemble
         assert isinstance(voters, Smoothed)

@@ -19,7 +19,7 @@ from advkey.audit.description import describe_model
 from advkey.audit.exchange import read_foreign
 from advkey.audit.sampling import audit_order, describe
 from advkey.console import note, progress
-from advkey.devices import choose_device, seeded
+from advkey.devices import seeded, work_on
 from advkey.errors import AdvkeyError
 from advkey.keys import Key
 from advkey.manifests.dataset import DatasetFile
@@ -59,7 +59,7 @@ class Judging:
         fingerprint: str | None,
         device: str | None,
     ) -> None:
-        self.file, self.model = file, Model.open(file, subkeys, choose_device(device))
+        self.file, self.model = file, Model.open(file, subkeys, work_on(device))
         data, rule = dataset.tensors(), self.model.ensemble.rule
         self.about = describe_model(
             file, dataset, len(subkeys), rule.lowest_threshold - rule.threshold

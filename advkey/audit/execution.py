@@ -34,6 +34,7 @@ class Audit:
     workspace: Workspace
     scratch: Scratch
     code: dict[str, str]  # digests of the user's code when the attack was asked for
+    batch_size: int | None
 
     def run(self, placement: Placement) -> Result:
         plan = self.plan
@@ -105,7 +106,7 @@ class Audit:
         attacker = kind(
             self.model, self.dataset, self.plan, self.key, self.seed, self.workspace, placement
         )
-        return Runner(attacker, self.scratch)
+        return Runner(attacker, self.scratch, self.batch_size)
 
 
 def _columns(results: Results, samples: Tensor) -> dict[str, Tensor]:

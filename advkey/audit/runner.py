@@ -16,7 +16,8 @@ from advkey.audit.sampling import audit_order
 from advkey.audit.suite import JUDGED_DRAWS, PROBE_SIZE, Step
 from advkey.audit.surrogates import Attacker
 from advkey.console import note, progress
-from advkey.devices import seed_other_generators, seeded
+from advkey.devices import exact_float32, seed_other_generators, seeded
+from advkey.models.batches import halving_batches
 from advkey.store.scratch import Scratch
 from advkey.threat import ThreatModel
 
@@ -31,8 +32,9 @@ Results = dict[Step, list[Rows]]
 class Runner:
     """The attacked images, and the means to run an attack on some of them."""
 
-    def __init__(self, attacker: Attacker, scratch: Scratch) -> None:
+    def __init__(self, attacker: Attacker, scratch: Scratch, batch_size: int | None = None) -> None:
         self.attacker, self.plan, self._scratch = attacker, attacker.plan, scratch
+        self._batch_size = batch_size
         self._order = audit_order(attacker.data["test.labels"])
         self.samples = self._order[: self.plan.settings.samples]
         self.images, self.labels = self._first(len(self.samples))
@@ -49,9 +51,9 @@ class Runner:
         found = []
         with progress(f"{step.attack} at {step.knows}", len(positions)) as advance:
             for shard in positions.split(shard_size) if len(positions) else ():
-                found.append(
-                    self._kept([step.label, shard.tolist()], partial(self._attack, step, shard))
-                )
+                work = partial(self._attack, step, shard)
+                work = partial(halving_batches, work, self._batch_size)
+                found.append(self._kept([step.label, shard.tolist()], work))
                 advance(len(shard))
         return found
 
@@ -108,7 +110,10 @@ class Runner:
             constraint_for(step.threat, clean.shape[1:]),
         )
         search = replace(step, attack=entry_for(step.attack).seeded_as or step.attack)
-        with seeded("attack", attacker.seed, search.label, int(shard[0])):
+        with (
+            seeded("attack", attacker.seed, search.label, int(shard[0])),
+            exact_float32(clean.device),
+        ):
             seed_other_generators()
             found = attack(knowledge, step.threat, clean.clone(), labels.clone())
         found = within_budget(found, clean, ball, knowledge.classes, step.attack)

@@ -10,13 +10,13 @@ from advkey.audit.key_search import search_key
 from advkey.defenses.design import Design, Spec
 from advkey.devices import seeded
 from advkey.keys import KeyStream
-from advkey.models.classifier import batch_size
+from advkey.models.batches import batch_size
 from advkey.models.ensemble import Ensemble
 from advkey.models.member import Member
 from advkey.models.model import Model
 from advkey.models.scorer import Scorer
 from advkey.training.objectives import label_loss
-from advkey.transforms.base import LearntMap, Unchanged, build_transform
+from advkey.transforms.base import LearntMap, Unchanged, build_transform, transform_on
 
 _STEPS = 300
 _BATCH = 128
@@ -61,7 +61,7 @@ class _Learner:
             return guesses[0][0]
 
         def draw(stream: KeyStream) -> nn.Module:
-            return build_transform(spec, stream, member.transform.shape).to(device)
+            return transform_on(build_transform(spec, stream, member.transform.shape), device)
 
         with seeded("discrete", int(torch.initial_seed())):
             if tables := as_tables(scorer, draw, member.transform.shape):

@@ -22,7 +22,7 @@ from advkey.audit.surrogate_transforms import learn_transforms
 from advkey.defenses.baselines import plain
 from advkey.defenses.design import Design
 from advkey.defenses.schedule import Schedule
-from advkey.devices import choose_device, seeded
+from advkey.devices import seeded, work_on
 from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
 from advkey.keys import Key
@@ -70,7 +70,7 @@ class Attacker:
     placement: Placement
 
     def __post_init__(self) -> None:
-        self.device, self.data = choose_device(self.placement.home), self.dataset.tensors()
+        self.device, self.data = work_on(self.placement.home), self.dataset.tensors()
         self.last_surrogate: str | None = None  # that an attack took from its knowledge
         self._made: dict[str, Ensemble] = {}
 

@@ -9,9 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from advkey.devices import exact_float32
 from advkey.errors import AdvkeyError
 from advkey.manifests.records import DataInfo
-from advkey.models.classifier import Classifier, Decision, batch_size
+from advkey.models.batches import batch_size, halving_batches
+from advkey.models.classifier import Classifier, Decision
 from advkey.models.ensemble import Ensemble
 from advkey.models.rules import SAFE_MARGIN, Rule, lead, score_of
 from advkey.models.scorer import Scorer
@@ -153,7 +155,8 @@ class _ClassifierEnsemble(Ensemble):
     rule: _ClassifierRule
 
     def decide(self, images: Tensor) -> Decision:
-        return self.rule.ask(images, self.device)
+        with exact_float32(self.device):
+            return halving_batches(lambda: self.rule.ask(images, self.device))
 
     def over_draws(self, draws: int) -> Ensemble:
         return self  # its objective has its own

@@ -8,9 +8,6 @@ from torch import Tensor
 
 REJECTED = -1
 
-# Pixels a batch. On a CPU, small batches keep a layer's output in the cache for the next.
-_BATCH_PIXELS = {"cpu": 200_000, "cuda": 4_000_000}
-
 
 class Decision(NamedTuple):
     """A model's answers to a batch of images.
@@ -64,9 +61,3 @@ class Differentiable(Classifier, Protocol):
             inputs: Floats from 0 to 1, N×C×H×W, in which the result must be differentiable.
             targets: A class index for each image.
         """
-
-
-def batch_size(images: Tensor, device: torch.device) -> int:
-    """How many images like these to run at once."""
-    pixels = _BATCH_PIXELS.get(device.type, _BATCH_PIXELS["cpu"])
-    return max(1, pixels // (images.shape[2] * images.shape[3]))

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from advkey.models.classifier import REJECTED, Decision, batch_size
+from advkey.devices import exact_float32
+from advkey.models.batches import batch_size, halving_batches, images_that_fit
+from advkey.models.classifier import REJECTED, Decision
 from advkey.models.rules import Rule
 from advkey.models.scorer import Scorer
 
@@ -20,19 +23,30 @@ class Ensemble:
     def device(self) -> torch.device:
         return self.scorers[0].rows.device
 
-    def batch_size(self, images: Tensor) -> int:
-        return batch_size(images, self.device)
+    def batch_size(self, images: Tensor, draws: int = 1) -> int:
+        """How many images like these to run at once, with gradients."""
+        if self.device.type == "cuda" and len(images) and images.shape[1:] not in self._fitting:
+            self._fitting[images.shape[1:]] = images_that_fit(
+                lambda some: [scorer(some) for scorer in self.scorers], images[:1].to(self.device)
+            )
+        return batch_size(images, self.device, self._fitting.get(images.shape[1:]), draws)
+
+    @cached_property
+    def _fitting(self) -> dict[torch.Size, int]:
+        return {}
 
     def logits(self, images: Tensor) -> Tensor:
         """Members × images × outputs, in float32, for byte images."""
-        return torch.stack([self._run(scorer, images) for scorer in self.scorers])
+        with exact_float32(self.device):
+            return torch.stack([self._run(scorer, images) for scorer in self.scorers])
 
     def relaxed_logits(self, inputs: Tensor) -> Tensor:
         """The same for one batch of floats on the 0–1 scale, with gradients."""
         return torch.stack([scorer.relaxed(inputs) for scorer in self.scorers])
 
     def decide(self, images: Tensor) -> Decision:
-        return self.rule.decide(self.logits(images))
+        with exact_float32(self.device):
+            return self.rule.decide(self.logits(images))
 
     def objective(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return self.rule.objective(self.relaxed_logits(inputs), targets)
@@ -45,7 +59,11 @@ class Ensemble:
         """A class or REJECTED for each byte image. Users and the judge both end up here."""
         if not self.rule.any_member_can_reject:
             return self.decide(images).prediction
-        # Later members need not see what an earlier one has already rejected.
+        with exact_float32(self.device):
+            return self._member_by_member(images)
+
+    def _member_by_member(self, images: Tensor) -> Tensor:
+        """Later members need not see what an earlier one has already rejected."""
         predictions = torch.full((len(images),), REJECTED, device=self.device)
         accepted = torch.arange(len(images), device=self.device)
         logits: list[Tensor] = []
@@ -61,8 +79,8 @@ class Ensemble:
 
     @torch.no_grad()
     def _run(self, scorer: Scorer, images: Tensor) -> Tensor:
-        size = self.batch_size(images)
-        with torch.autocast(self.device.type, enabled=False):
+        def in_batches() -> Tensor:
+            size = self.batch_size(images)
             first = scorer(images[:size].to(self.device))
             if len(images) <= size:
                 return first
@@ -72,3 +90,5 @@ class Ensemble:
             for start in range(size, len(images), size):
                 logits[start : start + size] = scorer(images[start : start + size].to(self.device))
             return logits
+
+        return halving_batches(in_batches)

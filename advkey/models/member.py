@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
+from advkey.devices import exact_float32
 from advkey.errors import AdvkeyError
 from advkey.networks.network import Network, NetworkConfig
 from advkey.shape import Shape
-from advkey.transforms.base import Transform
+from advkey.transforms.base import Transform, transform_on
 from advkey.transforms.injection import Injection, look_up
 
 _NOISY_COPIES = 32
@@ -23,6 +24,10 @@ class Member(nn.Module):
         self.input_shape: Shape = (channels, height, width)
         digest_size = None if self.table is None else self.table.shape[1]
         self.network: Network = config.build(self.input_shape, codebook.shape[1], digest_size)
+
+    def move_to(self, device: torch.device) -> "Member":
+        self.transform = transform_on(self.transform, device)
+        return self.to(device)
 
     @property
     def table(self) -> Tensor | None:
@@ -67,7 +72,8 @@ class Member(nn.Module):
     @torch.no_grad()
     def canary(self) -> Tensor:
         """Its scores on one fixed image, which tell whether a user's code has changed its ways."""
-        return self.forward(canary_image(self.transform.shape).to(self.codebook.device)).cpu()
+        with exact_float32(device := self.codebook.device):
+            return self.forward(canary_image(self.transform.shape).to(device)).cpu()
 
     def gives(self, canary: Tensor) -> bool:
         return torch.allclose(self.canary(), canary, 1e-2, 1e-2)
@@ -85,9 +91,9 @@ class Member(nn.Module):
     def require_batch_independent(self) -> None:
         """A proof about one image says nothing if others in its batch can change its votes."""
         image = canary_image(self.transform.shape).to(self.codebook.device)
-        beside = [
-            self.forward(torch.cat([image, other]))[0] for other in (image, image * 0, ~image)
-        ]
+        with exact_float32(image.device):
+            others = image, image * 0, ~image
+            beside = [self.forward(torch.cat([image, other]))[0] for other in others]
         if beside[0].isfinite().all() and not all(
             beside[0].allclose(b, 1e-4, 1e-5) for b in beside
         ):

@@ -14,7 +14,7 @@ from torch import Tensor
 from advkey.data.images import prepare
 from advkey.data.pictures import ImageLike
 from advkey.defenses import RULES
-from advkey.devices import choose_device
+from advkey.devices import choose_device, exact_float32
 from advkey.errors import AdvkeyError
 from advkey.manifests.model import ImportedFile, ModelFile, TrainedFile
 from advkey.models.classifier import REJECTED, Decision
@@ -53,7 +53,8 @@ class Model:
     ) -> "Model":
         """With as many members as there are `subkeys`, which an attacker may have `guessed`."""
         if isinstance(file, TrainedFile):
-            return cls(file, *_trained(file, subkeys, device, guessed))
+            with exact_float32(device):  # per-pixel layers are run once, here
+                return cls(file, *_trained(file, subkeys, device, guessed))
         from advkey.models.imported import load_imported
 
         assert isinstance(file, ImportedFile)
@@ -125,7 +126,8 @@ def load(
         trust_code: Import any `module:name` that the file names.
     """
     file = ModelFile.open_trusted(path, trust_code)
-    return Model.open(file, file.subkeys(key)[: file.member_count(members)], choose_device(device))
+    subkeys, place = file.subkeys(key)[: file.member_count(members)], choose_device(device)
+    return Model.open(file, subkeys, place)
 
 
 def _trained(
@@ -150,7 +152,7 @@ def _trained(
                 f"The weights in {file.path} do not fit '{config.arch}'. "
                 "If its code has changed since training, restore it or train again."
             ) from error
-        members.append(member.eval().to(device))
+        members.append(member.eval().move_to(device))
         scorers.append(scorer_with(member, detector.to(device) if detector else None))
         canary = None if guessed else tensors.get(f"canary.{index}")
         if canary is not None and not member.gives(canary):

@@ -6,13 +6,16 @@ A row of logits is each class's smooth score over the copies, and then its share
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from advkey.defenses.design import Design
-from advkey.models.classifier import REJECTED, Decision, batch_size
+from advkey.devices import exact_float32
+from advkey.models.batches import halving_batches
+from advkey.models.classifier import REJECTED, Decision
 from advkey.models.ensemble import Ensemble
 from advkey.models.noise import NoisyCopies
 from advkey.models.rules import Rule, score_of
@@ -63,8 +66,8 @@ class OverFreshNoise(Ensemble):
 
     draws: int
 
-    def batch_size(self, images: Tensor) -> int:
-        return max(1, super().batch_size(images) // self.draws)
+    def batch_size(self, images: Tensor, draws: int = 1) -> int:
+        return super().batch_size(images, self.draws)
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,12 @@ class Smoothed(OverFreshNoise):
             [_averaged(self.network, self.sigma, draws, self.device)], self.rule, draws
         )
 
-    def batch_size(self, images: Tensor) -> int:
-        return batch_size(images, self.device)
+    def batch_size(self, images: Tensor, draws: int = 1) -> int:
+        return self._one_copy.batch_size(images)
+
+    @cached_property
+    def _one_copy(self) -> Ensemble:
+        return Ensemble([Scorer.on_values(self.network, self.device)], self.rule)
 
     def logits(self, images: Tensor) -> Tensor:
         shares = self.votes(images, self.rule.draws) / self.rule.draws
@@ -100,7 +107,11 @@ class Smoothed(OverFreshNoise):
     @torch.no_grad()
     def votes(self, images: Tensor, draws: int, quorum: int | None = None) -> Tensor:
         """Images × classes. With a `quorum`, an image's count stops once that is settled."""
-        size = batch_size(images, self.device)
+        with exact_float32(self.device):
+            return halving_batches(lambda: self._count(images, draws, quorum))
+
+    def _count(self, images: Tensor, draws: int, quorum: int | None) -> Tensor:
+        size = self.batch_size(images)
         votes = torch.zeros(len(images), self.rule.classes, dtype=torch.int64, device=self.device)
         for start in range(0, len(images), size):
             own = votes[start : start + size]
@@ -112,8 +123,7 @@ class Smoothed(OverFreshNoise):
                 count = min(left, size, self._round(own[open_rows], draws, left, quorum))
                 for first in range(0, len(open_rows), size // count):
                     rows = open_rows[first : first + size // count]
-                    with torch.autocast(self.device.type, enabled=False):
-                        answers = self.network(copies.take(rows, count).flatten(0, 1)).argmax(1)
+                    answers = self.network(copies.take(rows, count).flatten(0, 1)).argmax(1)
                     own[rows] += F.one_hot(answers.view(len(rows), count), own.shape[1]).sum(1)
                 left -= count
                 if quorum:

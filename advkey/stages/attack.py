@@ -92,16 +92,16 @@ def run_attack(config: AttackConfig, context: Context) -> Path:
     def compute(scratch: Scratch) -> Result:
         from advkey.audit.execution import Audit
 
-        return Audit(model, dataset, plan, key, config.seed, workspace, scratch, code).run(
-            placement
-        )
+        size = context.batch_size
+        audit = Audit(model, dataset, plan, key, config.seed, workspace, scratch, code, size)
+        return audit.run(placement)
 
     return produce_resumably(
         workspace, config.keyed(request), compute, context.output, context.force
     ).path
 
 
-attack = as_function(run_attack, "key", *SPREAD, "data", "trust_code", *STORED)
+attack = as_function(run_attack, "key", *SPREAD, "batch_size", "data", "trust_code", *STORED)
 
 
 def _plan(config: AttackConfig, model: ModelFile) -> Plan:

@@ -57,12 +57,12 @@ def run_import_model(config: ImportConfig, context: Context) -> Path:
         raise AdvkeyError("--mean and --std are on the 0–1 scale, and --std is more than 0.")
     classes = _class_names(Path(config.classes)) if config.classes else None
 
-    from advkey.devices import choose_device, seeded
+    from advkey.devices import seeded, work_on
     from advkey.models.imported import examine
     from advkey.models.sources import find_model
 
     device, weights = (
-        choose_device(context.device),
+        work_on(context.device),
         Path(config.weights) if config.weights else None,
     )
     with seeded("import"):

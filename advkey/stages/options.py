@@ -46,14 +46,17 @@ def argument(help: str, default: Any = dataclasses.MISSING) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
-    """What decides a stage's result. A recipe may set any of it but the arguments."""
-
+class _Options:
     def __post_init__(self) -> None:
         for each in fields(self):
             least, value = each.metadata["option"].least, getattr(self, each.name)
             if least is not None and value is not None and value < least:
                 raise AdvkeyError(f"{flag_of(each.name)} must be at least {least}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(_Options):
+    """What decides a stage's result. A recipe may set any of it but the arguments."""
 
     def keyed(self, request: Request) -> Request:
         """`request`, told of the options that its settings do not already stand for."""
@@ -66,7 +69,7 @@ class Config:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class Context(_Options):
     """What the person at the machine decides, and a recipe's author never does."""
 
     key: KeyLike = option(
@@ -81,6 +84,9 @@ class Context:
     partition: str | None = option(None, "With --slurm: the partition.")
     time: int | None = option(None, "With --slurm: minutes for each job. Default: 240.")
     gpus: int = option(0, "With --slurm: GPUs for each job.")
+    batch_size: int | None = option(
+        None, "Images to attack at once. Default: as many as suit the device.", least=1
+    )
     data: StrPath | None = option(None, "The dataset file, if it has moved.")
     trust_code: bool = option(False, "Import the module:name that an artifact names.")
     output: StrPath | None = option(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from advkey.console import note
 from advkey.defenses.design import Spec
-from advkey.devices import choose_device, seeded
+from advkey.devices import exact_float32, seeded, work_on
 from advkey.jobs.placement import Placement
 from advkey.jobs.worker import Job
 from advkey.manifests.records import MemberSettings
@@ -53,7 +53,7 @@ class Fitting:
 
     def model(self) -> Result:
         design, schedule = self.plan.design, self.plan.schedule
-        device = choose_device(self.device)
+        device = work_on(self.device)
         batches = schedule.epochs * schedule.steps_an_epoch(len(self._data["train.labels"]))
         is_cut = schedule.steps is not None and schedule.steps < batches
         length, unit = (schedule.steps, "step") if is_cut else (schedule.epochs, "epoch")
@@ -73,9 +73,10 @@ class Fitting:
                 contents[f"canary.{index}"] = member.canary()
             contents |= member.network.state_dict(prefix=f"network.{index}.")
             contents |= detector.state_dict(prefix=f"guard.{index}.") if detector else {}
-        scorers = list(map(scorer_with, members, detectors))
         codebooks = torch.stack([member.codebook for member in members])
-        details, weights = calibrate(self.plan, scorers, codebooks, val)
+        with exact_float32(device):
+            scorers = list(map(scorer_with, members, detectors))
+            details, weights = calibrate(self.plan, scorers, codebooks, val)
         return Result(contents | weights, details, str(device))
 
     def member(self, index: int) -> tuple[Member, Detector | None]:
@@ -100,11 +101,11 @@ class Fitting:
 
             detector.fit(member, images, labels, train)
 
+        device = work_on(self.device)
         with seeded("member", plan.seed, index):
             transform = build_transform(spec, subkey, plan.dataset.data.shape)
             config = NetworkConfig(schedule.arch, schedule.decoder, schedule.clip)
-            member = Member(transform, config, codebook)
-            member.to(choose_device(self.device))
+            member = Member(transform, config, codebook).move_to(device)
             if is_user_code(schedule.arch):
                 with seeded("check"):
                     member.eval().require_repeatable()
@@ -164,7 +165,7 @@ class Fitting:
     ) -> Artifact:
         def compute(scratch: Scratch) -> Result:
             fit(scratch)
-            return Result(module.state_dict(), device=str(choose_device(self.device)))
+            return Result(module.state_dict(), device=str(work_on(self.device)))
 
         artifact = produce_resumably(self.workspace, request, compute, force=self.force)
         module.load_state_dict(artifact.tensors())

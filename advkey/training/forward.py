@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
-from shutil import which
 from typing import Any
 
 import torch
@@ -15,28 +13,11 @@ from advkey.models.member import Member
 
 Forward = Callable[[Tensor, float], Tensor]  # (byte images, noise) → logits
 
-_STEPS_THAT_REPAY_COMPILING = 5000
 _IMAGES_A_DRAW = 25
 
 
-def fastest_forward(member: Member, steps: int) -> Forward:
-    if can_fold(member):
-        return partial(folded_logits, member)
-    has_compilers = member.codebook.is_cuda and find_spec("triton") and which("gcc")
-    if has_compilers and member.network.is_built_in and steps >= _STEPS_THAT_REPAY_COMPILING:
-        return compiled(member, mode="reduce-overhead")  # replays a CUDA graph
-    return member
-
-
-def compiled(member: Member, **options: str) -> Forward:
-    """Only the body: the transform leaves torch, and the attack in a step runs in another mode."""
-    body = torch.compile(member.network.body, dynamic=False, **options)  # type: ignore[call-overload]
-
-    def forward(images: Tensor, noise: float) -> Tensor:
-        logits: Tensor = member.network.gain(body(member.features(images, noise)))
-        return logits
-
-    return forward
+def fastest_forward(member: Member) -> Forward:
+    return partial(folded_logits, member) if can_fold(member) else member
 
 
 def can_fold(member: Member) -> bool:

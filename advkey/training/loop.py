@@ -9,7 +9,7 @@ from torch import Tensor
 
 from advkey.console import note, progress
 from advkey.defenses.schedule import Schedule
-from advkey.devices import has_fast_bfloat16
+from advkey.devices import at_once, fast_float32, has_fast_bfloat16
 from advkey.errors import AdvkeyError
 from advkey.models.member import Member
 from advkey.networks.fast import Whitening
@@ -19,13 +19,16 @@ from advkey.training.augmentation import AUGMENTATIONS
 from advkey.training.checkpoint import Checkpoint
 from advkey.training.decoder import warm_up
 from advkey.training.forward import fastest_forward
+from advkey.training.graphs import Number, Replayed, Step
 from advkey.training.objectives import OBJECTIVES, TrainingContext
 from advkey.training.optimisers import build_optimisers
-from advkey.transforms.base import has_faithful_gradient
+from advkey.transforms.base import has_faithful_gradient, is_built_in
 
 _WARM_UP_STEPS = 20
 _DECODER_STEPS = 2000
 _VALUES_AUGMENTED_AT_ONCE = 1 << 20
+_RAMP_SHARE = 0.2  # of the run over which an objective hardens, since the full one can stall
+_STEPS_THAT_REPAY_A_GRAPH = 100
 
 
 def fit(
@@ -64,15 +67,15 @@ def fit(
     optimisers = build_optimisers(member, schedule, dtype)
     augment, objective = AUGMENTATIONS[schedule.augmentation], OBJECTIVES[schedule.objective]
     codebook = member.codebook if multi_bit else None
-    context = TrainingContext(
-        member, fastest_forward(member, total_steps), schedule, codebook, in_bfloat16
-    )
+    context = TrainingContext(member, fastest_forward(member), schedule, codebook, in_bfloat16)
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
 
     def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Small batches are augmented several at a time, as each call has a fixed cost."""
         order = torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch)
-        together = max(1, _VALUES_AUGMENTED_AT_ONCE // (len(order[0]) * images[0].numel()))
+        together = max(
+            1, at_once(_VALUES_AUGMENTED_AT_ONCE, device) // (len(order[0]) * images[0].numel())
+        )
         for start in range(0, count, together):
             group = order[start : min(start + together, count)]
             chosen = torch.cat(group)
@@ -81,23 +84,29 @@ def fit(
             for at in range(len(group)):
                 yield inputs[at :: len(group)].contiguous(), targets[at :: len(group)]
 
-    def take(step: int, inputs: Tensor, targets: Tensor) -> Tensor:
-        loss = objective(context, inputs, targets, (step + 1) / total_steps)
+    def one_step(inputs: Tensor, targets: Tensor, ramp: Number, rate_factor: Number) -> Tensor:
+        loss = objective(context, inputs, targets, ramp)
         member.zero_grad()
         loss.backward()
         for group, rate in groups:
-            group["lr"] = rate * _rate_factor(schedule, steps_an_epoch, total_steps, step)
+            group["lr"] = rate * rate_factor
         for optimiser in optimisers:
             optimiser.step()
         return loss.detach()
 
+    take: Step = one_step
+    if total_steps >= _STEPS_THAT_REPAY_A_GRAPH and _can_replay(member, schedule):
+        take = Replayed(one_step, optimisers)
     checkpoint = Checkpoint(scratch, name, member.network, optimisers)
-    with progress(name, total_steps) as advance:
+    with progress(name, total_steps) as advance, fast_float32(device):
         advance(taken := checkpoint.restore())
         for first in range(taken, total_steps, steps_an_epoch):
             total = torch.zeros((), device=device)
             for step, batch in enumerate(batches(min(steps_an_epoch, total_steps - first)), first):
-                total += take(step, *batch)
+                ramp = min(1.0, (step + 1) / total_steps / _RAMP_SHARE)
+                total += take(
+                    *batch, ramp, _rate_factor(schedule, steps_an_epoch, total_steps, step)
+                )
                 advance(1)
             if not all(value.isfinite().all() for value in [total, *member.network.parameters()]):
                 scratch.clear()
@@ -107,6 +116,12 @@ def fit(
                 )
             checkpoint.save(steps=step + 1)
     member.eval()
+
+
+def _can_replay(member: Member, schedule: Schedule) -> bool:
+    """Not a user's code, which may draw or branch on the host, nor a detector's uneven batches."""
+    is_ours = member.network.is_built_in and is_built_in(member.transform)
+    return member.codebook.is_cuda and is_ours and schedule.objective != "detector"
 
 
 def _rate_factor(schedule: Schedule, steps_an_epoch: int, total_steps: int, step: int) -> float:

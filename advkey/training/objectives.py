@@ -14,9 +14,9 @@ from advkey.models.member import Member
 from advkey.models.rules import code_log_likelihoods
 from advkey.models.scorer import Scorer
 from advkey.training.forward import Forward
+from advkey.training.graphs import Number
 from advkey.transforms.injection import to_bytes
 
-_RAMP_SHARE = 0.2  # of the run over which ε grows, since the full ε from the start can stall
 _AGREEMENT, _SURENESS = 5.0, 1.0
 _PATH_LENGTH = 0.75  # all of an attack's steps together, in widths of a pixel's range
 
@@ -40,12 +40,12 @@ class TrainingContext:
         self,
         images: Tensor,
         score: Callable[[Tensor], Tensor],
-        done: float,
+        ramp: Number,
         from_clean: bool = False,
     ) -> Tensor:
-        """Byte images within ε whose logits `score` highly, when a share `done` is trained."""
+        """Byte images within `ramp` times ε whose logits `score` highly."""
         schedule, member = self.schedule, self.member
-        eps = schedule.adversarial_eps * min(1.0, done / _RAMP_SHARE)
+        eps = schedule.adversarial_eps * ramp
         # No step is wasted on values that the network reads alike.
         bounds = [(images / 255 + e).clamp(schedule.clip, 1 - schedule.clip) for e in (-eps, eps)]
         relaxed = Scorer.of(member).relaxed if member.table is not None else self._on_floats
@@ -81,19 +81,19 @@ def label_loss(logits: Tensor, labels: Tensor, codebook: Tensor | None, smoothin
     return F.binary_cross_entropy_with_logits(logits, bits, reduction="sum") / len(labels)
 
 
-def label(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def label(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
     return label_loss(context.logits(images), labels, context.codebook, context.schedule.smoothing)
 
 
-def noise_class(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def noise_class(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
     """Add a class's worth of uniform noise, labelled as the last output."""
     classes = len(context.member.codebook)
     noise = torch.randint_like(images[: -(-len(images) // classes)], 256)
     labels = torch.cat([labels, labels.new_full((len(noise),), classes)])
-    return label(context, torch.cat([images, noise]), labels, done)
+    return label(context, torch.cat([images, noise]), labels, ramp)
 
 
-def detector(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def detector(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
     """GAT's: images of label 1 stay clean, and the others are pushed towards them.
 
     A random start, or a few long steps, leave marks that are easier to learn than the class. So
@@ -101,11 +101,11 @@ def detector(context: TrainingContext, images: Tensor, labels: Tensor, done: flo
     """
     others = (labels == 0).nonzero()[:: 1 if context.schedule.inner_stride else 2, 0]
     images = images.clone()
-    images[others] = context.attacked(images[others], lambda z: z[:, 0], done, from_clean=True)
-    return label(context, images, labels, done)
+    images[others] = context.attacked(images[others], lambda z: z[:, 0], ramp, from_clean=True)
+    return label(context, images, labels, ramp)
 
 
-def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
     """Be right on images pushed towards a wrong answer. A push towards rejection wins nothing.
 
     No clean image is shown: beside them, a network learns to spot this one attack and reject it.
@@ -116,17 +116,16 @@ def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, done: 
         each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
         return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
 
-    return label(context, context.attacked(images, log_wrong, done), labels, done)
+    return label(context, context.attacked(images, log_wrong, ramp), labels, ramp)
 
 
-def consistency(context: TrainingContext, images: Tensor, labels: Tensor, done: float) -> Tensor:
+def consistency(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
     """Jeong and Shin (2020): two noisy copies should be right, agree, and be sure."""
     log_each = context.logits(images.repeat(2, 1, 1, 1)).log_softmax(1)
     log_mean = log_each.unflatten(0, (2, -1)).logsumexp(0).repeat(2, 1) - math.log(2)
     divergence = F.kl_div(log_each, log_mean, reduction="batchmean", log_target=True)
     entropy: Tensor = -(log_mean.exp() * log_mean).sum(1).mean()
-    weight = min(1.0, done / _RAMP_SHARE)
-    return F.nll_loss(log_each, labels.repeat(2)) + weight * (
+    return F.nll_loss(log_each, labels.repeat(2)) + ramp * (
         _AGREEMENT * divergence + _SURENESS * entropy
     )
 

@@ -36,7 +36,7 @@ class Muon(Optimizer):
                     weight.mul_(len(weight) ** 0.5 / weight.norm())
                 else:
                     weight.mul_(1 - group["lr"] * self._decay)
-                weight.add_(update.movedim(-1, 1), alpha=-group["lr"])
+                weight.sub_(update.movedim(-1, 1).float() * group["lr"])
 
 
 class CentredAdam(Adam):

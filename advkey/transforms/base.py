@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import torch
 import torch.nn.functional as F
@@ -73,6 +74,33 @@ class Transform(nn.Module):
 class Unchanged(Transform):
     def forward(self, images: Tensor) -> Tensor:
         return images
+
+
+class _OnCpu(Transform):
+    def __init__(self, own: Transform) -> None:
+        super().__init__(KeyStream(b""), own.shape)
+        self._own = (own.cpu(),)  # not a submodule, so that nothing moves it
+
+    def forward(self, images: Tensor) -> Tensor:
+        output: Tensor = self._own[0](images.cpu())
+        return output.to(images.device)
+
+    def stand_in(self, output_shape: Shape) -> nn.Module:
+        return self._own[0].stand_in(output_shape)
+
+
+def transform_on(transform: Transform, device: torch.device) -> Transform:
+    """One that takes images on `device`, even if it can run only on a CPU, as through numpy."""
+    if device.type == "cpu":
+        return transform
+    with suppress(TypeError, RuntimeError):
+        if not transform.to(device)(torch.zeros(1, *transform.shape, device=device)).is_cpu:
+            return transform
+    return _OnCpu(transform)
+
+
+def is_built_in(transform: Transform) -> bool:
+    return type(transform).__module__.startswith("advkey.") and not isinstance(transform, _OnCpu)
 
 
 def transform_class(name: str) -> type[Transform]:

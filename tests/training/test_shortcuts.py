@@ -11,7 +11,7 @@ from advkey.devices import seeded
 from advkey.models.member import Member
 from advkey.networks.network import NetworkConfig
 from advkey.training import trivial_augment
-from advkey.training.forward import can_fold, compiled, folded_logits
+from advkey.training.forward import can_fold, folded_logits
 from advkey.training.optimisers import CentredAdam
 from advkey.transforms.base import build_transform
 
@@ -64,14 +64,6 @@ def test_an_image_meets_the_same_noise():
         folded = folded_logits(member, images.repeat(800, 1, 1, 1), 0.1)
     assert folded.std(0) == pytest.approx(plain.std(0), rel=0.15)
     assert ((folded.mean(0) - plain.mean(0)).abs() < 0.2 * plain.std(0)).all()
-
-
-def test_a_compiled_body_trains_the_members_own_weights():
-    member, images = member_of("lenet", (1, 12, 12)), torch.ones(2, 1, 12, 12, dtype=torch.uint8)
-    logits = compiled(member, backend="eager")(images, 0)
-    logits.sum().backward()
-    assert torch.equal(logits, member(images))
-    assert all(parameter.grad is not None for parameter in member.parameters())
 
 
 @torch.no_grad()
