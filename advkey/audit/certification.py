@@ -47,8 +47,7 @@ class Certification:
     def prove(self, placement: Placement, force: bool) -> tuple[Proof, Tensor, Chances]:
         """The proof, the indices of its test images, and the bound on one try at each."""
         settings, design, shape = self.settings, self.model.design, self.model.data.shape
-        labels = self.dataset.tensors()["test.labels"]
-        samples = audit_order(labels)[: settings.samples]
+        labels, samples = self.dataset.tensors()["test.labels"], self._samples()
         slack = math.prod(shape) * sampler_error(design.sigma)
         counted = self._votes(placement, force), labels[samples].numpy(), design.sigma, slack
         bounds = VoteBounds.of(*counted)
@@ -73,6 +72,9 @@ class Certification:
             samples,
             chances[budget.eps],
         )
+
+    def _samples(self) -> Tensor:
+        return audit_order(self.dataset.tensors()["test.labels"])[: self.settings.samples]
 
     def _tries(self) -> dict[str, float]:
         """Whoever has the key, as everyone has a public one, can try images offline."""
@@ -123,10 +125,10 @@ class Certification:
         )
 
         def compute(scratch: Scratch) -> Result:
-            size = max(
-                1, _VALUES_A_SHARD // (math.prod(self.model.data.shape) * self.settings.trials)
-            )
-            shards = list(torch.arange(self.settings.samples).split(size))
+            samples, trials = self._samples(), self.settings.trials
+            note(f"Counting {trials:,} votes on each of {len(samples):,} test images.")
+            size = max(1, _VALUES_A_SHARD // (math.prod(self.model.data.shape) * trials))
+            shards = samples.split(size)
             if placement.is_spread:
                 count = min(len(shards), _MOST_JOBS if placement.slurm else len(placement.devices))
                 work = (partial(self._count, scratch, shards[at::count]) for at in range(count))
@@ -136,15 +138,13 @@ class Certification:
                 )
             return Result({"votes": self._count(scratch, shards, placement.home)})
 
-        note(f"Counting {counted['trials']:,} votes on each of {counted['samples']:,} test images.")
         votes: NDArray[np.int64] = produce_resumably(
             self.workspace, request, compute, force=force
         ).arrays()["votes"]
         return votes
 
     def _count(self, scratch: Scratch, shards: Sequence[Tensor], device: str | None) -> Tensor:
-        data = self.dataset.tensors()
-        order, counted = audit_order(data["test.labels"]), []
+        images, counted = self.dataset.tensors()["test.images"], []
         # As `predict` runs it, under a key of no one's. Each image then has draws of its own.
         subkeys = self.model.guessed_subkeys(Key.public(f"certify {self.seed}"))
         opened = Model.open(self.model, subkeys, work_on(device))
@@ -154,11 +154,7 @@ class Certification:
         with progress("Counting votes", len(shards)) as advance:
             for shard in shards:
                 if (kept := scratch.load(label := shard.tolist())) is None:
-                    kept = {
-                        "votes": voters.votes(
-                            data["test.images"][order[shard]], self.settings.trials
-                        ).cpu()
-                    }
+                    kept = {"votes": voters.votes(images[shard], self.settings.trials).cpu()}
                     scratch.save(label, kept)
                 counted.append(kept["votes"])
                 advance(1)

@@ -53,14 +53,13 @@ class NoisyCopies:
         self._streams = [Cipher(algorithms.AES(seed), counter).encryptor() for seed in seeds]
 
     def take(self, rows: Sequence[int], count: int) -> Tensor:
-        """The next `count` copies of each of these images: rows × count × C×H×W, as floats."""
+        """The next `count` copies of these images, in order: rows × count × C×H×W, as floats."""
         words = np.empty((len(rows), count, self._images.shape[1]), "<u4")
         zeros = _zeros(words[0].nbytes)
         for row, own in zip(rows, words, strict=True):
             self._streams[row].update_into(zeros, own.data.cast("B"))
-        noisy = kernels.add_noise(
-            self._images[list(rows)], words.astype(np.uint32, copy=False), self._table
-        )
+        images = self._images if len(rows) == len(self._images) else self._images[list(rows)]
+        noisy = kernels.add_noise(images, words.astype(np.uint32, copy=False), self._table)
         return noisy.view(len(rows), count, *self._shape)
 
 

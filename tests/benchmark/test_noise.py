@@ -6,23 +6,33 @@ import torch
 
 import advkey
 from advkey.manifests.dataset import DatasetFile
+from advkey.models.batches import batch_size
 from advkey.models.noise import NoisyCopies
 from advkey.store.artifact import Artifact
 
 DRAWS, SIGMA = 64, 0.4
 
 
+def batches(images):
+    """The rows, and the copies of each, that `predict` gives the network at once."""
+    size = batch_size(images, torch.device("cpu"))
+    count = min(DRAWS, size)
+    for first in range(0, len(images), size // count):
+        rows = range(first, min(len(images), first + size // count))
+        yield from ((rows, min(count, left)) for left in range(DRAWS, 0, -count))
+
+
 def keyed_noise(images):
-    """In batches of the size that `predict` takes."""
     copies = NoisyCopies(images, bytes(32), SIGMA)
-    for rows in torch.arange(len(images)).split(4):
-        copies.take(rows.tolist(), DRAWS)
+    for rows, count in batches(images):
+        copies.take(rows, count)
 
 
 def torchs_noise(images):
-    for batch in (images / 255).split(4):
-        noise = torch.randn(len(batch), DRAWS, *batch.shape[1:])
-        torch.add(batch[:, None], noise, alpha=SIGMA, out=noise)
+    inputs = (images / 255)[:, None]
+    for rows, count in batches(images):
+        noise = torch.randn(len(rows), count, *images.shape[1:])
+        torch.add(inputs[rows.start : rows.stop], noise, alpha=SIGMA, out=noise)
 
 
 def test_noise(race):
