@@ -1,7 +1,7 @@
 """The shape of one image, and how a picture is brought to it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from annotated_types import Interval
 
@@ -15,3 +15,9 @@ class Crop:
     resize: Annotated[int, Interval(ge=1, le=2048)]
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"]
     squash: bool = False  # give both sides that length
+
+
+class Preparation(NamedTuple):
+    shape: Shape
+    crop: Crop | None = None  # without one, a picture is stretched
+    white: int | None = None  # its value in images of more than 8 bits, if the data has any

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from advkey.attacks.constraints import Constraint, per_image
+from advkey.data.depth import choose_white
 from advkey.data.images import find_images, prepare, to_picture
 from advkey.data.pictures import native_shape
 from advkey.data.stored_arrays import StoredArray, array_names, as_images, unit_floats
 from advkey.errors import AdvkeyError
 from advkey.manifests.results import AttackFile
-from advkey.shape import Shape
+from advkey.shape import Preparation, Shape
 from advkey.store.atomic import atomic_file
 
 _Found = tuple[Iterable[NDArray[Any]], int, list[int]]  # blocks of images, their count, and samples
@@ -84,7 +85,8 @@ def _read_arrays(path: Path, shape: Shape) -> _Found:
     if samples.dtype.kind not in "iu":
         raise AdvkeyError(f"'sample' in {path} must hold integers.")
     floats = unit_floats(stored) if array.shape == shape else None
-    return floats or array.chunks(range(count), shape), count, samples.ravel().tolist()
+    how = Preparation(shape, white=choose_white(array.peaks()))
+    return floats or array.chunks(range(count), how), count, samples.ravel().tolist()
 
 
 def _require_size(path: Path, found: Shape, wanted: Shape) -> None:

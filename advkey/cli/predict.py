@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,28 +18,45 @@ def predict(
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
     format: Annotated[str, option("table, csv or json.")] = "table",
     members: Annotated[int | None, option("Use only the first k members.")] = None,
+    bit_depth: Annotated[
+        int | None, option("The bits that 16-bit files really use. Default: the training data's.")
+    ] = None,
     **context: Any,
 ) -> None:
-    """Print each image's class, or `rejected`.
+    """Print each image's class or `rejected`, and its margin past the threshold.
 
     \b
     Example:
       advkey predict "$model" photos/ --format csv
     """
+    import torch
+
     from advkey.data.images import find_images
     from advkey.reporting import text
 
     require_known("format", format, ["table", "csv", "json"])
     files = find_images(images)
     loaded = advkey.load(model, members=members, **context)
-    answers = list(zip(map(str, files), loaded.classify(files), strict=True))
+    decisions = [loaded.decide(torch.from_numpy(each)) for each in loaded.prepare(files, bit_depth)]
+    names = [loaded.name_of(index) for each in decisions for index in each.prediction.tolist()]
+    margins = [margin for each in decisions for margin in each.margin.tolist()]
+    answers = list(zip(map(str, files), names, margins, strict=True))
     if format == "json":
-        records = [{"file": f, "class": name, "rejected": name is None} for f, name in answers]
+        records = [
+            # JSON has no infinity, which is the margin where members disagree.
+            {
+                "file": file,
+                "class": name,
+                "rejected": name is None,
+                "margin": margin if math.isfinite(margin) else None,
+            }
+            for file, name, margin in answers
+        ]
         print(json.dumps(records, indent=2))
         return
-    shown = {None: "rejected", "rejected": "class 'rejected'"}
-    rows = [(file, shown.get(name, str(name))) for file, name in answers]
+    header, shown = ("file", "class", "margin"), {None: "rejected", "rejected": "class 'rejected'"}
+    rows = [(file, shown.get(name, str(name)), f"{margin:.6g}") for file, name, margin in answers]
     if format == "csv":
-        print_document(text.csv_text(("file", "class"), rows, path_column=0), format)
+        print_document(text.csv_text(header, rows, path_column=0), format)
     else:
-        print_document(text.table(("file", "class"), rows), format)
+        print_document(text.table(header, rows), format)

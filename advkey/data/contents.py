@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from advkey.shape import Crop, Shape
+from advkey.data.depth import Peak
+from advkey.shape import Preparation, Shape
 
 if TYPE_CHECKING:
     from advkey.data.images import Pixels
@@ -16,10 +17,14 @@ class Images(Protocol):
     def native_shapes(self) -> Iterator[Shape]:
         """The shapes that occur, lazily: the importer stops asking once it knows enough."""
 
-    def chunks(
-        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
-    ) -> Iterator[Pixels]:
-        """The images at these ascending rows, prepared to `shape`, a bounded number at a time."""
+    def chunks(self, rows: Sequence[int], how: Preparation) -> Iterator[Pixels]:
+        """The images at these ascending rows, prepared, a bounded number at a time."""
+
+    def peaks(self) -> Iterator[Peak]:
+        """Of those that have more than 8 bits."""
+
+    def faults(self) -> Iterator[str]:
+        """What is wrong with each image that cannot be decoded."""
 
 
 @dataclass(frozen=True)

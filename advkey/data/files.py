@@ -6,21 +6,49 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 from unicodedata import normalize
 
 from advkey.console import note
 from advkey.errors import AdvkeyError
 
 IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp"),
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
 )
+# Images all the same, so that leaving them out would lose data.
+UNDECODED_SUFFIXES = (
+    *(
+        ".heic",
+        ".heif",
+        ".jxl",
+        ".jp2",
+        ".exr",
+        ".psd",
+        ".tga",
+        ".dcm",
+        ".dicom",
+        ".nii",
+        ".nii.gz",
+    ),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".txt")
 _SYSTEM_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "publictest"), "val"),
+    **dict.fromkeys(("test", "testing", "t10k", "privatetest"), "test"),
 }
+
+
+class Unreadable(AdvkeyError):
+    """One file's fault."""
+
+
+class Unusable(ValueError):
+    """Why a sound file cannot be taken, and what to do. `reading` adds its name."""
 
 
 @contextmanager
@@ -31,8 +59,9 @@ def reading(name: object, *damage: type[Exception]) -> Iterator[None]:
         yield
     except faults as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise AdvkeyError(
-            f"Cannot read {name}: {cause.rstrip('.') or 'it is damaged'}. Restore or remove it."
+        advice = "" if isinstance(error, Unusable) else ". Restore or remove it"
+        raise Unreadable(
+            f"Cannot read {name}: {cause.rstrip('.') or 'it is damaged'}{advice}."
         ) from error
 
 
@@ -42,13 +71,20 @@ def require_regular(file: str | Path, status: os.stat_result) -> None:
         raise AdvkeyError(f"{file} is a pipe, a socket or a device, and not a file. Remove it.")
 
 
-def read_text(file: Path) -> str:
-    with reading(file):
+@contextmanager
+def text_file(file: Path, *damage: type[Exception]) -> Iterator[IO[str]]:
+    with reading(file, *damage):
         require_regular(file, file.stat())
         try:
-            return file.read_text(encoding="utf-8-sig")
+            with file.open(encoding="utf-8-sig") as lines:
+                yield lines
         except UnicodeDecodeError:
             raise AdvkeyError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def read_text(file: Path) -> str:
+    with text_file(file) as text:
+        return text.read()
 
 
 def canonical(name: str) -> str:
@@ -94,18 +130,32 @@ def walk(folder: str | Path, ancestors: tuple[str, ...] = ()) -> list[str]:
 
 
 def is_image(file: str) -> bool:
-    return file.lower().endswith(IMAGE_SUFFIXES)
+    return file.lower().endswith(IMAGE_SUFFIXES + UNDECODED_SUFFIXES)
+
+
+def stem(file: str) -> str:
+    """Without its suffix, but with its folder."""
+    return file.rpartition(".")[0]
 
 
 def images_among(files: Iterable[str], others: list[str]) -> list[str]:
-    """Return the images, and add the rest to `others` so that they can be reported."""
+    """Return the images, and add the rest to `others` so that they can be reported.
+
+    A camera's raw file beside its JPEG is one of the rest.
+    """
+    decodable = {file: file.lower().endswith(IMAGE_SUFFIXES) for file in files}
+    stems = set() if all(decodable.values()) else {stem(f) for f, can in decodable.items() if can}
     images: list[str] = []
-    for file in files:
-        (images if is_image(file) else others).append(file)
+    for file, can in decodable.items():
+        (images if can or (is_image(file) and stem(file) not in stems) else others).append(file)
     return images
+
+
+def some_of(names: Sequence[object], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def note_skipped(what: str, names: Sequence[object]) -> None:
     if names:
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        note(f"Skipped {what}: {', '.join(map(str, names[:3]))}{more}.")
+        note(f"Skipped {what}: {some_of(names)}.")

@@ -3,40 +3,51 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import prod
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from advkey.data.depth import Peak, scaled
+from advkey.data.files import Unusable, reading
 from advkey.data.images import Pixels, prepare, to_picture
 from advkey.data.limits import images_per_chunk
-from advkey.shape import Crop, Shape
+from advkey.shape import Preparation, Shape
 
 
 @dataclass(frozen=True)
 class ImageArray:
     shape: Shape
     """Of one image. Two or four channels end with alpha."""
-    blocks: Callable[[], Iterator[Pixels]]
-    """Reads all the images from the start, as n×C×H×W blocks."""
+    blocks: Callable[[], Iterator[NDArray[Any]]]
+    """Reads all the images from the start, as n×C×H×W blocks of 8 or 16 bits."""
+    name: str = ""  # for messages, if they have 16
 
     def native_shapes(self) -> Iterator[Shape]:
         channels, height, width = self.shape
         yield 1 if channels < 3 else 3, height, width
 
-    def chunks(
-        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
-    ) -> Iterator[Pixels]:
-        wanted = np.asarray(rows)
-        step = images_per_chunk(prod(shape))
-        start = 0
+    def chunks(self, rows: Sequence[int], how: Preparation) -> Iterator[Pixels]:
+        wanted, step, start = np.asarray(rows), images_per_chunk(prod(how.shape)), 0
         for block in self.blocks():
             first, last = np.searchsorted(wanted, [start, start + len(block)])
             chosen = block[wanted[first:last] - start]
             start += len(block)
+            if chosen.dtype != np.uint8 and len(chosen):
+                with reading(self.name, Unusable):
+                    chosen = scaled(chosen, how.white)
             for offset in range(0, len(chosen), step):
-                yield _prepared(chosen[offset : offset + step], shape, crop)
+                yield _prepared(chosen[offset : offset + step], how)
+
+    def peaks(self) -> Iterator[Peak]:
+        deep = takewhile(lambda block: block.dtype != np.uint8, self.blocks())
+        for row, peak in enumerate(peak for block in deep for peak in block.max((1, 2, 3))):
+            yield float(peak), f"row {row} of {self.name}"
+
+    def faults(self) -> Iterator[str]:
+        return iter(())  # an array is damaged as a whole
 
 
 def spool_images(chunks: Iterable[Pixels], shape: Shape, file: IO[bytes]) -> ImageArray:
@@ -71,7 +82,7 @@ def read_rows(
         raise EOFError("it is longer than its header says")
 
 
-def _prepared(images: Pixels, shape: Shape, crop: Crop | None) -> Pixels:
-    if images.shape[1:] == shape and not crop:
+def _prepared(images: Pixels, how: Preparation) -> Pixels:
+    if images.shape[1:] == how.shape and not how.crop:
         return np.ascontiguousarray(images)
-    return np.stack([prepare(to_picture(image), shape, crop) for image in images])
+    return np.stack([prepare(to_picture(image), *how) for image in images])

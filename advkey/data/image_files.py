@@ -1,47 +1,98 @@
-"""Images that are each in a file of their own."""
+"""Images that Pillow decodes: each in a file of its own, or in a cell of a table."""
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from math import prod
+from typing import TypeVar
 
-from advkey.data.images import Pixels, from_rasters
+import numpy as np
+
+from advkey.data.depth import Peak
+from advkey.data.files import Unreadable
+from advkey.data.images import Pixels, from_rasters, prepare
 from advkey.data.limits import images_per_chunk
-from advkey.data.pictures import native_shape, rasters
+from advkey.data.pictures import ImageLike, fault, faults, native_shape, peak, rasters
 from advkey.errors import AdvkeyError
 from advkey.jobs.worker import Worker, WorkerDied
-from advkey.shape import Crop, Shape
+from advkey.shape import Preparation, Shape
+
+_Result = TypeVar("_Result")
 
 _FILES_PER_BATCH = 256
-_FILES_SURVEYED = 1000
+_SURVEYED_FOR_SHAPE, _SURVEYED_FOR_DEPTH = 1000, 100
 _MAX_WORKERS = 8
 _BATCHES_WORTH_A_WORKER = 4
 
 
 @dataclass(frozen=True)
-class ImageFiles:
-    files: Sequence[str]
+class EncodedImages:
+    count: int
+    at: Callable[[Sequence[int]], Iterator[tuple[str, ImageLike]]]
+    """The images at some ascending rows, each after its place, for messages."""
 
     def native_shapes(self) -> Iterator[Shape]:
         """Opening a small file costs as much as decoding it, so a large split is only sampled."""
-        return map(native_shape, self.files[:: -(-len(self.files) // _FILES_SURVEYED)])
+        return self._each(native_shape, self._spread(_SURVEYED_FOR_SHAPE))
 
-    def chunks(
-        self, rows: Sequence[int], shape: Shape, crop: Crop | None = None
-    ) -> Iterator[Pixels]:
-        files = [self.files[row] for row in rows]
-        per_batch = min(_FILES_PER_BATCH, images_per_chunk(prod(shape)))
-        batches = [files[start : start + per_batch] for start in range(0, len(files), per_batch)]
-        for answer in decode(batches, shape, crop):
-            yield from_rasters(answer, shape)
+    def chunks(self, rows: Sequence[int], how: Preparation) -> Iterator[Pixels]:
+        prepared = self._each(lambda image: prepare(image, *how), rows)
+        while chunk := list(islice(prepared, images_per_chunk(prod(how.shape)))):
+            yield np.stack(chunk)
+
+    def peaks(self) -> Iterator[Peak]:
+        """A stray deep image that the sample misses is still refused later, if it is unclear."""
+        if any(each is not None for each in self._each(peak, self._spread(_SURVEYED_FOR_DEPTH))):
+            every = ((_decoded(peak, *each), each[0]) for each in self.at(range(self.count)))
+            yield from ((value, place) for value, place in every if value is not None)
+
+    def faults(self) -> Iterator[str]:
+        every = ((place, fault(image)) for place, image in self.at(range(self.count)))
+        return (f"{place}: {why}" for place, why in every if why)
+
+    def _spread(self, most: int) -> range:
+        return range(0, self.count, -(-self.count // most))
+
+    def _each(self, read: Callable[[ImageLike], _Result], rows: Sequence[int]) -> Iterator[_Result]:
+        return (_decoded(read, *each) for each in self.at(rows))
 
 
-def decode(batches: Sequence[Sequence[str]], shape: Shape, crop: Crop | None) -> Iterator[bytes]:
-    """Each batch's rasters, in order. Small images hold the GIL, so threads would not help."""
-    calls = [partial(rasters, files, shape, crop) for files in batches]
+class ImageFiles(EncodedImages):
+    def __init__(self, files: Sequence[str]) -> None:
+        super().__init__(len(files), lambda rows: ((files[row], files[row]) for row in rows))
+
+    def chunks(self, rows: Sequence[int], how: Preparation) -> Iterator[Pixels]:
+        batches = self._batches(rows, images_per_chunk(prod(how.shape)))
+        return (
+            from_rasters(each, how.shape) for each in decode(partial(rasters, how=how), batches)
+        )
+
+    def faults(self) -> Iterator[str]:
+        return chain.from_iterable(decode(faults, self._batches(range(self.count), self.count)))
+
+    def _batches(self, rows: Sequence[int], most: int) -> list[list[str]]:
+        files, size = [file for file, _ in self.at(rows)], min(most, _FILES_PER_BATCH)
+        return [files[start : start + size] for start in range(0, len(files), size)]
+
+
+def _decoded(read: Callable[[ImageLike], _Result], place: str, image: ImageLike) -> _Result:
+    try:
+        return read(image)
+    except Unreadable as error:
+        if image is place:  # a file, which the message already names
+            raise
+        raise Unreadable(f"{place}: {error}") from error
+
+
+def decode(
+    read: Callable[[Sequence[str]], _Result], batches: Sequence[Sequence[str]]
+) -> Iterator[_Result]:
+    """Each batch's result, in order. Small images hold the GIL, so threads would not help."""
+    calls = [partial(read, files) for files in batches]
     count = min(_usable_cores(), _MAX_WORKERS, len(batches) // _BATCHES_WORTH_A_WORKER)
     if count < 2:
         yield from (call() for call in calls)

@@ -10,14 +10,16 @@ from PIL import Image
 from advkey.data.files import images_among, note_skipped, reading, require_regular, walk
 from advkey.data.pictures import ImageLike, raster
 from advkey.errors import AdvkeyError
-from advkey.shape import Crop, Shape
+from advkey.shape import Crop, Preparation, Shape
 
 Pixels = NDArray[np.uint8]
 
 
-def prepare(image: ImageLike, shape: Shape, crop: Crop | None = None) -> Pixels:
+def prepare(
+    image: ImageLike, shape: Shape, crop: Crop | None = None, white: int | None = None
+) -> Pixels:
     """One image as C×H×W. The result depends on nothing but the arguments."""
-    pixels: Pixels = from_rasters(raster(image, shape, crop), shape)[0]
+    pixels: Pixels = from_rasters(raster(image, Preparation(shape, crop, white)), shape)[0]
     return pixels
 
 

@@ -1,6 +1,7 @@
 """From a source to three splits of images with one shape and one list of classes."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import repeat
 from tempfile import TemporaryFile
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from advkey.console import note
 from advkey.data.contents import Contents, Images, Part
 from advkey.data.copies import Copies, Signatures
+from advkey.data.depth import choose_white
+from advkey.data.files import Unreadable, some_of
 from advkey.data.holdout import hold_out
 from advkey.data.image_arrays import spool_images
 from advkey.data.images import Pixels
@@ -22,10 +25,11 @@ from advkey.data.recognition import class_names, identify, recognise
 from advkey.data.shapes import choose_shape, typical_pixels
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
-from advkey.shape import Crop, Shape
+from advkey.shape import Preparation, Shape
 
 # For a missing split: the share of the training images that it takes, and the most that it takes.
 _HOLD_OUTS = {"test": (0.2, 10_000), "val": (0.1, 5_000)}
+_FAULTS_IN_A_MESSAGE = 5
 
 _Rows = dict[str, tuple[str, Sequence[int]]]  # for each split, a part and its rows
 
@@ -35,12 +39,12 @@ class Split:
     labels: NDArray[np.int64]
     _images: Images
     _rows: Sequence[int]
-    _shape: Shape
-    _crop: Crop | None
+    _how: Preparation
 
     def chunks(self) -> Iterator[Pixels]:
         """The images in the order of `labels`, a few megabytes at a time."""
-        return self._images.chunks(self._rows, self._shape, self._crop)
+        with _naming_all_faults([self._images]):
+            yield from self._images.chunks(self._rows, self._how)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Imported:
     profile: str | None  # the published set that this is
     budgets: str | None  # for any other data, the set whose budgets it takes
     splits: dict[str, Split]
+    white: int | None  # its value, in images of more than 8 bits
     seen: int | None  # test images with a copy among the training images, if that was searched
 
 
@@ -59,6 +64,7 @@ def read(
     group_column: str | None = None,
     spool: IO[bytes] | None = None,
     model: ModelInput | None = None,
+    white: int | None = None,
 ) -> Imported:
     """Read a source's labels, and split its images.
 
@@ -69,6 +75,7 @@ def read(
         spool: An empty file to hold the prepared pixels, so that each image is decoded once.
             By default it is a temporary file. A published set needs none.
         model: What a model that was trained elsewhere needs, if the images are for one.
+        white: Its value in images of more than 8 bits, or None to choose.
     """
     if size:
         check_size(size)
@@ -77,50 +84,67 @@ def read(
     if group_column is not None:
         parts = {name: _grouped(source, part, group_column) for name, part in parts.items()}
     labels = _classes(source, parts, contents, fewest=1 if model and model.classes else 2)
-    published = contents.known_set or recognise(parts)
-    profile = identify(source, published)
-    if size is None and profile:
-        size = PROFILES[profile].size
-    shape, crop = choose_shape((part.images for part in parts.values()), size), None
+    images = [part.images for part in parts.values()]
+    with _naming_all_faults(images):
+        published = contents.known_set or recognise(parts)
+        profile = identify(source, published)
+        if size is None and profile:
+            size = PROFILES[profile].size
+        shape, crop = choose_shape(images, size), None
+        white = white or choose_white(peak for each in images for peak in each.peaks())
+        pixels = typical_pixels(images[0])
     classes, numbers = class_names(profile, labels), list(range(len(labels)))
     if model:
         shape, crop = (model.channels or shape[0], *shape[1:]), model.crop
         classes, numbers = model.outputs_for(classes)
-    first = next(iter(parts.values())).images
-    budgets = None if profile else nearest_profile(shape[0], typical_pixels(first))
-    seen = None
+    budgets = None if profile else nearest_profile(shape[0], pixels)
+    how, seen = Preparation(shape, crop, white), None
     if "train" not in parts:
         rows: _Rows = {name: (name, range(len(part.labels))) for name, part in parts.items()}
     elif published and group_column is None:
         rows = _all_splits(source, parts, parts["train"].groups)
     else:
         spool = spool or TemporaryFile()  # noqa: SIM115 (the splits read it later)
-        parts, rows, seen = _splits_without_copies(source, parts, shape, crop, spool)
-        crop = None  # the spooled images have had it
+        with _naming_all_faults(images):
+            parts, rows, seen = _splits_without_copies(source, parts, how, spool)
+        how = Preparation(shape)  # the spooled images have had the rest
     index, splits = dict(zip(labels, numbers, strict=True)), {}
     for name, (given, chosen) in rows.items():
         own = np.array([index[parts[given].labels[row]] for row in chosen], np.int64)
-        splits[name] = Split(own, parts[given].images, chosen, shape, crop)
-    return Imported(classes, shape, profile, budgets, splits, seen)
+        splits[name] = Split(own, parts[given].images, chosen, how)
+    return Imported(classes, shape, profile, budgets, splits, white, seen)
+
+
+@contextmanager
+def _naming_all_faults(parts: Sequence[Images]) -> Iterator[None]:
+    """After the first damaged image, look for the others, so that one run finds them all."""
+    try:
+        yield
+    except Unreadable as error:
+        faults = [fault for images in parts for fault in images.faults()]
+        if len(faults) < 2:
+            raise
+        for fault in faults if len(faults) > _FAULTS_IN_A_MESSAGE else ():
+            note(fault)
+        first = " ".join(faults[:_FAULTS_IN_A_MESSAGE])
+        raise Unreadable(f"{len(faults):,} images cannot be read. {first}") from error
 
 
 def _grouped(source: Source, part: Part, column: str) -> Part:
     if part.column is None:
-        raise AdvkeyError(
-            f"--group-column names a column of a CSV or parquet file, and {source.path} is neither."
-        )
+        raise AdvkeyError(f"--group-column names a column of a table, and {source.path} is none.")
     return replace(part, groups=part.column(column))
 
 
 def _splits_without_copies(
-    source: Source, parts: dict[str, Part], shape: Shape, crop: Crop | None, spool: IO[bytes]
+    source: Source, parts: dict[str, Part], how: Preparation, spool: IO[bytes]
 ) -> tuple[dict[str, Part], _Rows, int]:
     """The parts as spooled, the splits' rows, and how many test images were seen anyway."""
     signatures, spooled, starts = Signatures(), {}, {}
     for name, part in parts.items():
         starts[name], count = len(signatures.digests), len(part.labels)
-        chunks = signatures.taken_from(part.images.chunks(range(count), shape, crop))
-        spooled[name] = replace(part, images=spool_images(chunks, shape, spool))
+        chunks = signatures.taken_from(part.images.chunks(range(count), how))
+        spooled[name] = replace(part, images=spool_images(chunks, how.shape, spool))
     labels = [label for part in parts.values() for label in part.labels]
     named: list[str | None] = []
     for part in parts.values():
@@ -167,8 +191,9 @@ def _classes(source: Source, parts: dict[str, Part], contents: Contents, fewest:
         named = trained
     if not fewest <= len(trained) <= MAX_CLASSES:
         raise AdvkeyError(
-            f"{source.path} has {len(trained):,} class(es) to train on, but needs 2 to "
-            f"{MAX_CLASSES:,}. Check that its folders or labels name the classes."
+            f"{source.path} has {len(trained):,} class(es) to train on, "
+            f"{some_of(sorted(trained))}, but needs 2 to {MAX_CLASSES:,}. "
+            "Check that its folders or labels name the classes."
         )
     for name, part in parts.items():
         present = set(part.labels)

@@ -4,8 +4,10 @@ from hashlib import sha256
 
 from advkey.console import note
 from advkey.data.contents import Part
+from advkey.data.depth import FULL
 from advkey.data.sources import Source
 from advkey.errors import AdvkeyError
+from advkey.shape import Preparation
 
 # By the numbers of training and test images, and a digest of the sorted class names.
 _BY_CLASS_NAMES = {
@@ -47,7 +49,7 @@ def recognise(parts: dict[str, Part]) -> str | None:
     train, test = parts["train"], parts["test"]
     counts = len(train.labels), len(test.labels)
     if any(known[:2] == counts for known in _BY_FIRST_TEST_IMAGE):
-        first_image = next(test.images.chunks([0], (1, 28, 28)))
+        first_image = next(test.images.chunks([0], Preparation((1, 28, 28), white=FULL)))
         if found := _BY_FIRST_TEST_IMAGE.get((*counts, _digest(first_image.tobytes()))):
             return found
     names = "\n".join(sorted(set(train.labels))).encode(errors="backslashreplace")

@@ -10,11 +10,19 @@ from pathlib import Path
 
 from advkey.data.catalog import CATALOG, UNPACKED, download
 from advkey.data.files import reading, require_regular
+from advkey.data.folder_layout import split_folders, unwrapped
 from advkey.data.formats import Format, class_folders, format_of
+from advkey.data.formats.lists import Lists
+from advkey.data.listing import Columns
 from advkey.errors import AdvkeyError, refuse_pasted_key
 
 SAMPLE = "mnist-sample"
 NAMES = (SAMPLE, *CATALOG)
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_NO_TABLE = (
+    "--path-column and --label-column are for a CSV, JSON Lines or parquet file, and {} has none."
+)
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,12 @@ def _outlast_tick(changed_ns: int) -> None:
         time.sleep(tick - age)
 
 
-def locate(source: str, data_dir: Path | None) -> Source:
+def locate(source: str, data_dir: Path | None, columns: Columns | None = None) -> Source:
     """Find a data set by name, downloading it if need be, or by path. A name wins over a path."""
     for given in (source, data_dir):
         refuse_pasted_key(given)
+    if columns and source in NAMES:
+        raise AdvkeyError(_NO_TABLE.format(source))
     if source == SAMPLE:
         return _at(Path(__file__).with_name("sample"), SAMPLE)
     if source in CATALOG:
@@ -58,7 +68,7 @@ def locate(source: str, data_dir: Path | None) -> Source:
     path = _absolute(Path(source))
     with reading(path):
         if source and path.exists():
-            return _at(path, path.name if path.is_dir() else path.stem)
+            return _at(path, path.name if path.is_dir() else path.stem, columns)
     nearest = get_close_matches(source.lower(), NAMES, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The names are {', '.join(NAMES)}."
     raise AdvkeyError(f"'{source}' is neither a file, a folder nor a data set's name. {hint}")
@@ -69,13 +79,21 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path.expanduser()))  # noqa: PTH100
 
 
-def _at(path: Path, name: str) -> Source:
-    if found := format_of(path):
+def _at(path: Path, name: str, columns: Columns | None = None) -> Source:
+    if path.is_file() and path.name.lower().endswith(_ARCHIVES):
+        raise AdvkeyError(f"{path} is an archive: unpack it, and pass the folder.")
+    found = Lists(columns) if columns else format_of(path)
+    if found is class_folders or columns:  # any other format knows its own folders
+        path = unwrapped(path)
+        found = found if columns else format_of(path)
+    if found and found.matches(path):
         return Source(name, path, found)
     raise AdvkeyError(
-        f"{path} is not in a layout that advkey reads. Pass a folder with a subfolder a class, "
-        "a .csv, .npz or .parquet file, or a folder of IDX files, CIFAR's binary batches "
-        "(not the Python ones, which are pickles) or GTSRB."
+        _NO_TABLE.format(path)
+        if columns
+        else f"{path} is not in a layout that advkey reads. Pass a folder with a subfolder a "
+        "class, a .csv, .jsonl, .parquet or .npz file, or a folder of IDX files, CIFAR's binary "
+        "batches (not the Python ones, which are pickles) or GTSRB."
     )
 
 
@@ -94,7 +112,7 @@ def kept_copy(name: str, data_dir: Path) -> Source | None:
         for folder in (*(root / inner for inner in CATALOG[name].folders), root):
             found = format_of(folder)
             # Any folder of folders looks like classes, a store of other data sets included.
-            if found and (found is not class_folders or class_folders.split_folders(folder)):
+            if found and (found is not class_folders or split_folders(folder)):
                 return Source(name, folder, found, name)
     return None
 

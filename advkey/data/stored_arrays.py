@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from advkey.data.files import reading
 from advkey.data.image_arrays import ImageArray, read_rows
-from advkey.data.images import Pixels
 from advkey.data.limits import MAX_UNSTREAMED_BYTES, check_count, check_source_size
 from advkey.data.tables import label_text
 from advkey.errors import AdvkeyError
@@ -83,15 +82,14 @@ def as_images(array: StoredArray) -> ImageArray:
     check_source_size(array, height, width)
     white = 255 if array.dtype == np.uint8 else _white(array)
 
-    def blocks() -> Iterator[Pixels]:
+    def blocks() -> Iterator[NDArray[Any]]:
         for block in array.blocks():
             if white == 1:
                 block = np.rint(block.astype(np.float32) * 255)
-            elif white == 65535:
-                block = block >> 8
-            yield block.astype(np.uint8, copy=False).reshape(-1, *shape[1:]).transpose(axes)
+            block = block.astype(np.uint8 if white else np.uint16, copy=False)
+            yield block.reshape(-1, *shape[1:]).transpose(axes)
 
-    return ImageArray((channels, height, width), blocks)
+    return ImageArray((channels, height, width), blocks, str(array))
 
 
 def unit_floats(array: StoredArray) -> Iterator[NDArray[np.float32]] | None:
@@ -139,8 +137,10 @@ def _axes(array: StoredArray) -> tuple[int, int, int, int]:
     )
 
 
-def _white(array: StoredArray) -> int:
-    """The value that stands for white. It takes a pass, as any block alone might just be dark."""
+def _white(array: StoredArray) -> int | None:
+    """This takes a pass, as a block might just be dark. For 16 bits, the whole set decides."""
+    if array.dtype.name == "uint16":
+        return None
     if array.dtype.kind in "SU":
         raise AdvkeyError(f"{array} holds text. Save pixels in it, or list paths in a CSV file.")
     low, high, whole = np.inf, -np.inf, True
@@ -152,8 +152,6 @@ def _white(array: StoredArray) -> int:
         return 1
     if low >= 0 and high <= 255 and whole:
         return 255
-    if array.dtype.name == "uint16":
-        return 65535
     raise AdvkeyError(
         f"{array} has values from {low:g} to {high:g}. "
         "Save whole numbers from 0 to 255 or floats from 0 to 1, without normalisation."

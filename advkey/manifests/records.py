@@ -47,6 +47,7 @@ class DataInfo:
     budgets: str | None = optional()  # for any other data, the set whose budgets it takes
     seen: Count | None = optional()  # test images with a copy among the training images
     crop: Crop | None = optional()
+    white: Annotated[int, Interval(ge=255, le=65535)] | None = optional()  # in deep images
 
     @property
     def defaults(self) -> Profile:

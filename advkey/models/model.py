@@ -1,6 +1,6 @@
 """A model, as users load and call it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from os import PathLike
 from typing import Any, overload
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
+from advkey.data.depth import white_for
 from advkey.data.images import prepare
 from advkey.data.pictures import ImageLike
 from advkey.defenses import RULES
@@ -85,19 +86,38 @@ class Model:
             )
         return self.ensemble.predict(images).to(images.device)
 
-    def classify(self, files: Iterable[ImageLike] | ImageLike) -> list[str | None]:
-        """Class names, None where rejected, for paths, encoded bytes or PIL images."""
-        pending = iter([files] if isinstance(files, _FILE_TYPES) else files)
-        predictions: list[int] = []
+    def classify(
+        self, files: Iterable[ImageLike] | ImageLike, bit_depth: int | None = None
+    ) -> list[str | None]:
+        """The name of each image's class, or None where it is rejected.
+
+        Args:
+            files: Paths, encoded bytes or PIL images.
+            bit_depth: The bits that 16-bit files really use. The default is the training data's.
+        """
+        batches = self.prepare(files, bit_depth)
+        return [self.name_of(index) for batch in batches for index in self.predict(batch).tolist()]
+
+    def prepare(
+        self, files: Iterable[ImageLike] | ImageLike, bit_depth: int | None = None
+    ) -> Iterator[NDArray[np.uint8]]:
+        """Batches of uint8 N×C×H×W images, prepared as the training images were.
+
+        Args:
+            files: Paths, encoded bytes or PIL images.
+            bit_depth: The bits that 16-bit files really use. The default is the training data's.
+        """
+        pending, data = iter([files] if isinstance(files, _FILE_TYPES) else files), self._file.data
+        white = white_for(bit_depth) or data.white
         while batch := list(islice(pending, 256)):
             if not all(isinstance(file, _FILE_TYPES) for file in batch):
                 raise AdvkeyError(
                     "classify takes paths, bytes or PIL images. Give arrays to predict."
                 )
-            predictions += self.predict(
-                np.stack([prepare(file, self.shape, self._file.data.crop) for file in batch])
-            ).tolist()
-        return [None if index == REJECTED else self.classes[index] for index in predictions]
+            yield np.stack([prepare(file, self.shape, data.crop, white) for file in batch])
+
+    def name_of(self, prediction: int) -> str | None:
+        return None if prediction == REJECTED else self.classes[prediction]
 
     def as_art(self) -> Any:
         """An ART classifier on 0–1 floats, with one more class, the last, for "rejected"."""

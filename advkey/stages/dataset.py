@@ -8,6 +8,9 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from advkey.console import note
+from advkey.data.depth import white_for
+from advkey.data.files import some_of
+from advkey.data.listing import Columns
 from advkey.data.model_input import ModelInput
 from advkey.data.profiles import PROFILES
 from advkey.data.sources import NAMES, locate
@@ -24,9 +27,10 @@ from advkey.threat import ThreatModel
 if TYPE_CHECKING:
     from advkey.data.importer import Imported
 
-_ALGORITHM = 2
+_ALGORITHM = 3
+_CLASSES_SHOWN = 20
 
-SOURCES = f"{', '.join(NAMES)}, or your own folder, .npz, .csv or .parquet."
+SOURCES = f"{', '.join(NAMES)}, or your own folder, .csv, .jsonl, .parquet or .npz."
 
 Size = int | str | tuple[int, int] | None
 
@@ -36,6 +40,11 @@ class DataConfig(Config):
     """The options of any stage that reads a user's images."""
 
     size: Size = resolved(None, "Resize images to N or HxW.")
+    bit_depth: int | None = resolved(
+        None, "The bits that 16-bit files really use, such as 12. Default: from their values."
+    )
+    path_column: str | None = resolved(None, "The column of a table that names each image.")
+    label_column: str | None = resolved(None, "The column of a table that holds each class.")
     group_column: str | None = resolved(
         None, "Keep rows that agree in this column, such as a patient, in one split."
     )
@@ -47,7 +56,7 @@ def import_dataset(
 ) -> DatasetFile:
     """With a `model` that was trained elsewhere, test images are enough."""
     if Path(source).suffix == ".safetensors":
-        for name in ("size", "group_column"):
+        for name in ("size", "bit_depth", "path_column", "label_column", "group_column"):
             if getattr(config, name) is not None:
                 raise AdvkeyError(
                     f"{flag_of(name)} cannot change a dataset file. Give the images themselves."
@@ -55,9 +64,14 @@ def import_dataset(
         if model and (model.crop or model.classes):
             raise AdvkeyError("This model has its own crop or classes. Give the images themselves.")
         return DatasetFile.open(source)
-    found = locate(str(source), None if config.data is None else Path(config.data))
+    named = config.path_column, config.label_column
+    folder, columns = (
+        None if config.data is None else Path(config.data),
+        Columns(*named) if any(named) else None,
+    )
+    found, white = locate(str(source), folder, columns), white_for(config.bit_depth)
     size, workspace = _parse_size(config.size) or (model.size if model else None), context.workspace
-    asked = [found.stamp(), config.size, config.group_column, *filter(None, [model])]
+    asked = [found.stamp(), config.size, config.group_column, *named, white, *filter(None, [model])]
     with ExitStack() as files:
 
         def compute() -> Result:
@@ -65,14 +79,16 @@ def import_dataset(
 
             spool = files.enter_context(TemporaryFile(dir=workspace.folder("datasets")))
             with writing(workspace.root):
-                return _stored(
-                    found.name, read(found, size, config.group_column, spool, model), model
-                )
+                imported = read(found, size, config.group_column, spool, model, white)
+            return _stored(found.name, imported, model)
 
         request = Request(
             "dataset", found.name, _ALGORITHM, None, outside=asked, may_be_stored=True
         )
-        return DatasetFile.open(workspace.produce(request, compute, force=context.force).path)
+        dataset = DatasetFile.open(workspace.produce(request, compute, force=context.force).path)
+    if str(source) not in NAMES and not (model and model.classes):
+        note(f"The classes are {some_of(dataset.data.classes, _CLASSES_SHOWN)}.")
+    return dataset
 
 
 def _parse_size(size: Size) -> tuple[int, int] | None:
@@ -99,6 +115,7 @@ def _stored(name: str, imported: "Imported", model: ModelInput | None) -> Result
         budget = ThreatModel.parse("linf", PROFILES[imported.budgets].eps["linf"])
         note(f"Attacks and adversarial training will default to {budget}.")
     facts = imported.classes, imported.shape, imported.profile, Counts(**counts), imported.budgets
+    crop = model.crop if model else None
     return Result(
-        contents, DataDetails(DataInfo(name, *facts, imported.seen, model.crop if model else None))
+        contents, DataDetails(DataInfo(name, *facts, imported.seen, crop, imported.white))
     )

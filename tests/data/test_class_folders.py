@@ -22,11 +22,11 @@ def test_moving_and_litter_change_nothing(load, folder, tmp_path, save, images, 
     (copy / "cat/03.png").rename(copy / "cat/03.PNG")
     for hidden in (".ipynb_checkpoints/a.png", "cat/._00.png", "__MACOSX/cat/a.png"):
         save(copy / hidden, images[0])
-    (copy / "dog/phone.heic").touch()
+    (copy / "dog/notes.pdf").touch()
     (copy / "empty").mkdir()
     assert load(copy) == load(folder)
     notes = capsys.readouterr().err
-    assert "phone.heic" in notes and str(copy / "empty") in notes
+    assert "notes.pdf" in notes and str(copy / "empty") in notes
 
 
 def test_classes_match_by_name_and_a_lone_val_is_test(load, tmp_path, write_folders, images):
@@ -74,7 +74,7 @@ def test_mixed_or_large_images_get_a_default_size(load, folder, save, write_fold
         ("a/1 a/2", "1 class"),
         ("a/1 b/1", "too few images"),
         ("a/1 b/1 stray", "stray.png is in no class"),
-        ("train/a/1 train/b/1 test/1", "1.png is in no class"),
+        ("train/a/1 train/b/1 val/1", "1.png is in no class"),
         ("train/a/1 train/b/1 test/c/1", "'c' is in test but not in train"),
         ("train/a/1 train/b/1 extra/a/1", "extra lies beside"),
         ("train/a/1 val/a/1 valid/a/1", "valid lies beside"),
@@ -136,9 +136,10 @@ def test_workers_do_not_rerun_a_script_with_no_main_guard(many, tmp_path):
         "from advkey.data import image_files\n"
         "image_files._usable_cores = lambda: 2\n"
         "print('ran', file=sys.stderr)\n"
-        "print(len(b''.join(image_files.decode([sys.argv[1:]] * 8, (1, 2, 2), None))))\n"
+        "files = image_files.ImageFiles(sys.argv[1:] * 2048)\n"
+        "print(sum(map(len, files.chunks(range(2048), image_files.Preparation((1, 2, 2))))))\n"
     )
     run = subprocess.run(
         [sys.executable, script, many / "a/00.png"], capture_output=True, text=True
     )
-    assert (run.stdout, run.stderr) == ("32\n", "ran\n")
+    assert (run.stdout, run.stderr) == ("2048\n", "ran\n")

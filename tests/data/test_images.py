@@ -95,7 +95,7 @@ def test_threads_may_share_an_unloaded_picture():
         (lambda png: png[:100], "truncated"),
         (lambda png: b"P5 9000 9000 255\n", "9000x9000"),
         (lambda png: b"P5 90000 90000 255\n", "exceeds limit"),
-        (lambda png: encoded(Image.new("F", (2, 2), 7.0), "TIFF"), "between 0 and 1"),
+        (lambda png: encoded(Image.new("F", (2, 2), 7.0), "TIFF"), "up to 7"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, picture, spoil, cause):

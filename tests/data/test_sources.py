@@ -51,7 +51,7 @@ def test_the_stamp_follows_every_image(folder, listed):
     (folder / "list.csv").write_text("path,label\ncat/00.png,cat\n")
     source = locate(str(folder / "list.csv" if listed else folder), None)
     stamps = [source.stamp()]
-    (folder / "notes.txt").touch()
+    (folder / "notes.pdf").touch()
     assert source.stamp() == stamps[0]
     os.utime(folder / "cat/00.png", ns=(1, 1))
     stamps.append(source.stamp())
@@ -62,14 +62,13 @@ def test_the_stamp_follows_every_image(folder, listed):
 def test_stamping_imports_nothing_heavy(folder):
     (folder / "list.csv").write_text("path,label\ncat/00.png,cat\n")
     (folder / "a.npz").touch()
-    (folder / "cat/a.parquet").touch()
     code = (
         f"import sys; sys.path[:] = {sys.path!r}\n"
         "from advkey.data import profiles, sources\n"
         "for source in sys.argv[1:]: sources.locate(source, None).stamp()\n"
         "print(*{'numpy', 'PIL', 'pandas', 'pyarrow', 'torch'} & set(sys.modules))"
     )
-    given = ["mnist-sample", *(folder / name for name in ("", "list.csv", "a.npz", "cat"))]
+    given = ["mnist-sample", *(folder / name for name in ("", "list.csv", "a.npz"))]
     assert subprocess.check_output([sys.executable, "-c", code, *given]).strip() == b""
 
 

@@ -119,8 +119,8 @@ def test_hugging_face_shards(load, tmp_path, pngs, images):
     [
         (b"junk", 0, "not a valid"),
         (None, 0, "does not hold"),
-        (b"", -1, "not one class"),
-        (b"", None, "not one class"),
+        (b"", -1, "no label"),
+        (b"", None, "no label"),
     ],
 )
 def test_parquet_faults_name_the_row(load, tmp_path, pngs, image, label, message):

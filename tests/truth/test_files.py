@@ -114,8 +114,8 @@ def test_predicted_paths_still_name_their_files(cli, plain, photos, monkeypatch)
     for name in ("=1+1.png", "-x.png", "two\nlines\r.png", "tab\t\u00a0.png"):
         shutil.copy("0.png", name)
     _, *rows = csv.reader(io.StringIO(cli("predict", plain, ".", "--format", "csv").out, ""))
-    assert sorted(Path(file) for file, _ in rows) == sorted(Path().iterdir())
-    assert not any(file.startswith(("=", "-")) for file, _ in rows)
+    assert sorted(Path(file) for file, *_ in rows) == sorted(Path().iterdir())
+    assert not any(file.startswith(("=", "-")) for file, *_ in rows)
 
 
 def test_evaluate_holds_only_a_batch_of_images(archive, noise, user_module):

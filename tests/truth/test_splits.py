@@ -92,7 +92,7 @@ def test_a_large_group_does_not_take_its_class_from_training(archive, noise, imp
 
 
 def test_a_group_column_needs_a_table(cli, digits):
-    cli("encode-dataset", digits, "--group-column", "id").assert_refused("is neither")
+    cli("encode-dataset", digits, "--group-column", "id").assert_refused("is none")
 
 
 def test_the_users_own_splits_overlap(cli, tmp_path, noise, rows, verdict):

@@ -19,8 +19,9 @@ class Format(Protocol):
 
 
 # The first match wins. Class folders would match nearly any folder, so they come last of all.
-_NAMES = ("gtsrb", "idx", "cifar", "npz", "parquet", "csv_list", "class_folders")
-DATA_FORMATS = Registry("format", {name: f"advkey.data.formats.{name}" for name in _NAMES})
+_NAMES = ("gtsrb", "idx", "cifar", "npz", "lists", "class_folders")
+_PATHS = {name: f"advkey.data.formats.{name}" for name in _NAMES}
+DATA_FORMATS = Registry("format", _PATHS | {"lists": "advkey.data.formats.lists:LISTS"})
 
 
 def format_of(path: Path) -> Format | None:

@@ -2,18 +2,31 @@
 
 from pathlib import Path
 
+from advkey.data.annotations import label_file, refuse_masks
 from advkey.data.contents import Contents, Part
 from advkey.data.files import (
+    TEXT_SUFFIXES,
     canonical,
     files_in,
     images_among,
     is_image,
     note_skipped,
-    split_named,
+    some_of,
     subfolders,
     walk,
 )
+from advkey.data.folder_layout import (
+    UNLABELLED,
+    class_folders_in,
+    is_container,
+    note_unlabelled,
+    split_folders,
+)
 from advkey.errors import AdvkeyError
+
+_DOCUMENTS = (*TEXT_SUFFIXES, ".md", ".pdf", ".xml", ".yaml", ".yml", ".py", ".ipynb", ".xlsx")
+
+_Classes = dict[str, str | None]  # of each image, or None if it is in no class's folder
 
 
 def matches(path: Path) -> bool:
@@ -21,61 +34,84 @@ def matches(path: Path) -> bool:
 
 
 def files(path: Path) -> list[str]:
-    return list(filter(is_image, walk(path)))
-
-
-def split_folders(path: Path) -> list[Path]:
-    """Empty unless one of them holds classes: `train` may be a class itself, as in CIFAR-100."""
-    named = [folder for folder in subfolders(path) if split_named(folder.name)]
-    return named if any(map(subfolders, named)) else []
+    return [file for file in walk(path) if is_image(file) or file.lower().endswith(TEXT_SUFFIXES)]
 
 
 def read(path: Path) -> Contents:
+    from advkey.data.image_files import ImageFiles
+
     skipped: list[str] = []
-    parts = {split: _part(folder, skipped) for split, folder in _splits(path, skipped).items()}
+    found = {
+        folder: (split, _classes(folder, skipped))
+        for folder, split in _splits(path, skipped).items()
+    }
+    parts = {}
+    for folder, (split, classes) in found.items():
+        loose = [image for image, label in classes.items() if label is None]
+        if listed := label_file(skipped, classes):
+            raise AdvkeyError(
+                f"{listed} gives the images in {folder.name} labels that their folders do not. To "
+                "use a CSV or JSON Lines file, pass it. To ignore it, move it away."
+            )
+        if split == UNLABELLED or (split == "test" and loose and len(loose) == len(classes)):
+            note_unlabelled(folder)
+        elif loose:
+            raise AdvkeyError(
+                f"{loose[0]} is in no class's folder. Move it into one or out of {folder.name}; "
+                "if the labels are in a CSV file, pass that file."
+            )
+        elif classes:
+            parts[split] = Part(ImageFiles(list(classes)), list(map(str, classes.values())))
     note_skipped("files that are not images in a class folder", skipped)
-    if not any(part.labels for part in parts.values()):
+    if not parts:
         raise AdvkeyError(
             f"{path} has no images in its subfolders. Put each class's images in a subfolder, "
             "or pass the folder or file that holds the data itself."
         )
-    return Contents({split: part for split, part in parts.items() if part.labels})
+    return Contents(parts)
 
 
-def _splits(path: Path, skipped: list[str]) -> dict[str, Path]:
-    named = split_folders(path)
-    if not named:
-        return {"train": path}
+def _splits(path: Path, skipped: list[str]) -> dict[Path, str]:
+    if not (named := split_folders(path)):
+        return {path: "train"}
     skipped += map(str, files_in(path))
-    splits: dict[str, Path] = {}
+    splits: dict[Path, str] = {}
     for folder in subfolders(path):
-        split = split_named(folder.name)
-        if split and split not in splits:
-            splits[split] = folder
+        split = named.get(folder)
+        if split and (split == UNLABELLED or split not in splits.values()):
+            splits[folder] = split
         elif images_among(walk(folder), skipped):
             raise AdvkeyError(
-                f"{folder} lies beside {named[0].name}, so it is unclear which split or class "
-                "its images are. Keep only one train, val and test folder there."
+                f"{folder} lies beside {next(iter(named)).name}, so it is unclear which split or "
+                "class its images are. Keep only one train, val and test folder there."
             )
     return splits
 
 
-def _part(folder: Path, skipped: list[str]) -> Part:
-    from advkey.data.image_files import ImageFiles
-
-    if loose := images_among(map(str, files_in(folder)), skipped):
-        raise AdvkeyError(
-            f"{loose[0]} is in no class's folder. Move it into one or out of {folder.name}; "
-            "if the labels are in a CSV file, pass that file."
-        )
-    images: list[str] = []
-    labels: list[str] = []
+def _classes(split: Path, skipped: list[str]) -> _Classes:
+    folders = class_folders_in(split)
+    if not folders:
+        return dict.fromkeys(images_among(walk(split), skipped))
+    beside = {file for top in (split, folders[0].parent) for file in files_in(top)}
+    classes: _Classes = dict.fromkeys(images_among(map(str, sorted(beside)), skipped))
     empty = []
-    for class_folder in subfolders(folder):
-        members = images_among(walk(class_folder), skipped)
-        images += members
-        labels += [canonical(class_folder.name)] * len(members)
-        if not members:
-            empty.append(class_folder)
+    for folder in folders:
+        inside = walk(folder)
+        if members := images_among(inside, skipped):
+            refuse_masks(folder, members)
+            classes |= dict.fromkeys(members, canonical(folder.name))
+        elif unknown := [file for file in inside if not file.lower().endswith(_DOCUMENTS)]:
+            raise AdvkeyError(
+                f"{folder} has no images that advkey knows, only files such as {unknown[0]}. If "
+                "it is a class, convert them to PNG. If not, move it away."
+            )
+        else:
+            empty.append(folder)
+        if members and is_container(folder):
+            others = some_of([other.name for other in folders if other != folder])
+            raise AdvkeyError(
+                f"{folder} is no class, so neither are the folders beside it: {others}. Pass a "
+                "folder with a subfolder a class, or a CSV file of paths and labels."
+            )
     note_skipped("folders with no images", empty)
-    return Part(ImageFiles(images), labels)
+    return classes

@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 
 from advkey.data.contents import Contents, Part
 from advkey.data.files import images_among, is_image, note_skipped, subfolders, walk
-from advkey.data.tables import Table
+from advkey.data.tables import CsvTable
 from advkey.errors import AdvkeyError
 
 
@@ -75,7 +75,7 @@ def _train(layout: _Layout, skipped: list[str]) -> Part:
 def _test(layout: _Layout, skipped: list[str]) -> Part:
     from advkey.data.image_files import ImageFiles
 
-    table = Table(layout.answers)
+    table = CsvTable(layout.answers)
     # Only the name counts: some copies list paths from the machine that they were made on.
     names = [PureWindowsPath(cell).name for cell in table.column(["path", "filename"])]
     images = [str(layout.test / name) for name in names]
