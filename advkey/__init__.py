@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from advkey.errors import AdvkeyError as AdvkeyError
+from advkey.errors import LimitNotMet as LimitNotMet
 from advkey.version import VERSION
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from advkey.stages.certify import certify as certify
     from advkey.stages.encode import encode_dataset as encode_dataset
     from advkey.stages.evaluate import evaluate as evaluate
+    from advkey.stages.export import export as export
+    from advkey.stages.housekeeping import clean as clean
+    from advkey.stages.housekeeping import list_artifacts as list_artifacts
     from advkey.stages.import_model import import_model as import_model
     from advkey.stages.keygen import keygen as keygen
     from advkey.stages.report import report as report
@@ -48,6 +52,9 @@ _HOMES = {
     "certify": "stages.certify",
     "encode_dataset": "stages.encode",
     "evaluate": "stages.evaluate",
+    "export": "stages.export",
+    "clean": "stages.housekeeping",
+    "list_artifacts": "stages.housekeeping",
     "import_model": "stages.import_model",
     "keygen": "stages.keygen",
     "report": "stages.report",
@@ -58,7 +65,7 @@ _HOMES = {
 
 __version__ = VERSION
 if not TYPE_CHECKING:
-    __all__ = ["AdvkeyError", "__version__", *_HOMES]
+    __all__ = ["AdvkeyError", "LimitNotMet", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -53,3 +53,15 @@ def require_known(what: str, name: str, known: Collection[str]) -> str:
     nearest = get_close_matches(name, known, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
     raise AdvkeyError(f"Unknown {what} '{name}'. {hint}")
+
+
+class LimitNotMet(AdvkeyError):
+    """A report's figures do not show that every model meets the limits that were asked for.
+
+    Attributes:
+        report: The report all the same.
+    """
+
+    def __init__(self, message: str, report: str = "") -> None:
+        super().__init__(message)
+        self.report = report

@@ -85,3 +85,6 @@ class KeyStream:
 
     def permutation(self, count: int) -> NDArray[np.int64]:
         return self.uniform(count).argsort(kind="stable").astype("int64")
+
+
+ATTACKERS_KEY = Key.public("the attacker's own key")

@@ -10,6 +10,8 @@ from advkey.errors import AdvkeyError, require_known
 from advkey.schema import Setting
 from advkey.user_code import current_digest
 
+TIMM_PREFIX = "timm:"
+
 
 class Registry(dict[str, str]):
     """Our own parts of one kind, as `module:name` strings so that nothing loads before use."""
@@ -45,7 +47,11 @@ class Registry(dict[str, str]):
 
 
 def is_user_code(name: str) -> bool:
-    return ":" in name
+    return ":" in name and not is_timm(name)
+
+
+def is_timm(name: str) -> bool:
+    return name.startswith(TIMM_PREFIX)
 
 
 def import_object(path: str) -> Any:

@@ -98,8 +98,7 @@ class _Learner:
     @torch.no_grad()
     def _accuracy(self, scorer: Scorer, images: Tensor, labels: Tensor) -> float:
         logits = torch.cat([scorer(batch) for batch in images.split(self._batch_size)])
-        fits = logits @ (2 * self.member.codebook.float() - 1).T
-        return float((fits.argmax(1) == labels).float().mean())
+        return float((self.member.likeliest(logits) == labels).float().mean())
 
     @property
     def _batch_size(self) -> int:

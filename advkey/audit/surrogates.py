@@ -25,7 +25,7 @@ from advkey.defenses.schedule import Schedule
 from advkey.devices import seeded, work_on
 from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
-from advkey.keys import Key
+from advkey.keys import ATTACKERS_KEY
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, ModelFile, TrainedFile
 from advkey.manifests.records import EncodedSettings
@@ -35,6 +35,7 @@ from advkey.models.rules import SumRule
 from advkey.models.scorer import Scorer
 from advkey.schema import require
 from advkey.store.artifact import Artifact, file_digest
+from advkey.store.folders import SURROGATES
 from advkey.store.keyfile import KeyLike
 from advkey.store.manifest import vetting
 from advkey.store.workspace import Workspace
@@ -54,7 +55,6 @@ from advkey.training.plan import (
 _FEWEST_SURROGATES = 3
 _SAMPLED_VALUES = 1 << 22
 ATTACKERS_SEED = 1_000_003  # not a seed that a victim is likely to have been trained with
-_ATTACKERS_KEY = Key.public("the attacker's own key")
 
 
 @dataclass(eq=False)
@@ -148,15 +148,18 @@ class Attacker:
             schedule = replace(schedule, epochs=-(-schedule.epochs // 2))
         settings = EncodedSettings(design, default_context(dataset, design))
         encoding = Encoding(
-            dataset, settings, _ATTACKERS_KEY if design.needs_key else None, codes_of
+            dataset, settings, ATTACKERS_KEY if design.needs_key else None, codes_of
         )
-        encoded = EncodedFile.open(workspace.produce(encoding.request, encoding.draw).path)
-        plan = TrainingPlan(encoded, dataset, design, schedule, init, point, ATTACKERS_SEED)
+        request = replace(encoding.request, folder=SURROGATES)
+        encoded = EncodedFile.open(workspace.produce(request, encoding.draw).path)
+        plan = TrainingPlan(
+            encoded, dataset, design, schedule, init, point, ATTACKERS_SEED, is_surrogate=True
+        )
         trained = workspace.produce(
             plan.request, partial(train_model, plan, workspace, self.placement)
         )
         file = ModelFile.open(trained.path)
-        return Model.open(file, file.subkeys(_ATTACKERS_KEY), self.device).ensemble
+        return Model.open(file, file.subkeys(ATTACKERS_KEY), self.device).ensemble
 
 
 class SchemeAttacker(Attacker):
@@ -200,7 +203,7 @@ class SchemeAttacker(Attacker):
 
     @cached_property
     def _under_own_key(self) -> Model:
-        subkeys = self.model.guessed_subkeys(_ATTACKERS_KEY)[: self.plan.settings.members]
+        subkeys = self.model.guessed_subkeys(ATTACKERS_KEY)[: self.plan.settings.members]
         return Model.open(self.model, subkeys, self.device, guessed=True)
 
     def _train_like_victim(self, design: Design, codes_of: Artifact | None = None) -> Ensemble:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from advkey.cli import inspect, parameters, predict, report, run
+from advkey.cli import housekeeping, inspect, parameters, predict, report, run
 from advkey.cli.stages import STAGE_COMMANDS
 from advkey.console import note
 from advkey.errors import AdvkeyError, redact, refuse_pasted_key
@@ -41,9 +41,11 @@ _COMMANDS: list[Callable[..., None]] = [
     inspect.inspect,
     parameters.parameters,
     run.run,
+    housekeeping.clean,
 ]
 for command in _COMMANDS:
     app.command(cls=_Command)(command)
+app.command("list", cls=_Command)(housekeeping.list_artifacts)
 
 
 def _show_version(asked: bool) -> None:

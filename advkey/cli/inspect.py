@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from advkey.cli.options import option, taking
-from advkey.cli.output import print_path, write_document
+from advkey.cli.output import print_path
 from advkey.errors import AdvkeyError
 from advkey.manifests.results import AttackFile
 from advkey.stages.inspect import draw_figure, verified
 from advkey.stages.options import Context, signature_of
+from advkey.store.documents import write_document
 from advkey.threat import spell_eps
 
 _BUDGETS = ("adversarial_eps", "guard.eps")
@@ -25,7 +26,7 @@ def inspect(
     export: Annotated[
         Path | None, option("Write an attack's images as PNG files into this new folder.")
     ] = None,
-    figure: Annotated[str | None, option("Draw saliency, table or transforms.")] = None,
+    figure: Annotated[str | None, option("Draw saliency, table, training or transforms.")] = None,
     output: Annotated[
         Path | None, option("The figure's file: .png, .svg or .pdf.", "-o", "--output")
     ] = None,
@@ -47,7 +48,7 @@ def inspect(
                 "--figure does not go with --json or --export. Ask for one at a time."
             )
         drawn = draw_figure(file, figure, output.suffix[1:].lower(), Context(**given))
-        write_document(output, drawn, force, secret=figure != "table")
+        print_path(write_document(output, drawn, force, secret=figure not in ("table", "training")))
         return
     if export is not None:
         from advkey.audit.exchange import export_pictures
@@ -64,12 +65,13 @@ def inspect(
     print(table(("field", "value"), list(_fields(dataclasses.asdict(manifest)))), end="")
 
 
-def _fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+def _fields(value: Any, name: str = "", norm: str = "linf") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for part, inner in value.items():
-            yield from _fields(inner, f"{name}.{part}" if name else part)
+            own = value.get("adversarial_norm", "linf")
+            yield from _fields(inner, f"{name}.{part}" if name else part, own)
     elif isinstance(value, float) and 0 < value <= 1 and name.endswith(_BUDGETS):
-        yield name, spell_eps("linf", value)
+        yield name, spell_eps(norm, value)
     elif value not in (None, "", []):
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield name, textwrap.shorten(text, 200, placeholder=" …")

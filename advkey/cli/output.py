@@ -1,18 +1,12 @@
 """What commands put on stdout, and the reports and figures that they write."""
 
 import os
-import re
 import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from advkey.console import printable
-from advkey.errors import AdvkeyError
-from advkey.store.atomic import atomic_file
-
-_READ = 64 << 20  # more than any report or figure, and less than a dataset
-_ARTIFACT = re.compile(rb"PAR1|.{4}\0{4}\{", re.DOTALL)  # parquet or safetensors, even if damaged
 
 
 def print_path(path: Path) -> None:
@@ -37,29 +31,7 @@ def print_document(text: str, format: str, secret: bool = False) -> None:
         _print_bytes(text.encode(errors="surrogateescape"))
 
 
-def write_document(path: Path, content: bytes, force: bool, secret: bool) -> None:
-    """Print `path` once it holds `content`. Even `force` never replaces an artifact or a key."""
-    if path.exists() and (old := _start_of(path)) != content:
-        if old is None or _ARTIFACT.match(old):
-            raise AdvkeyError(
-                f"{path} is an artifact, a key or no plain file, so it is never replaced."
-            )
-        if not force:
-            raise AdvkeyError(f"{path} exists. Add --force to replace it.")
-    with atomic_file(path, secret=secret) as file:
-        file.write(content)
-    print_path(path)
-
-
 def _print_bytes(content: bytes) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(content)
     sys.stdout.flush()
-
-
-def _start_of(path: Path) -> bytes | None:
-    """None for a folder, a pipe or a device."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return file.read(_READ)

@@ -4,11 +4,15 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from advkey.cli.options import option, taking
-from advkey.cli.output import print_document, write_document
-from advkey.errors import AdvkeyError
+from advkey.cli.output import print_document, print_path
+from advkey.console import note
+from advkey.errors import AdvkeyError, LimitNotMet
 from advkey.stages.options import Context, signature_of
 from advkey.stages.report import ReportConfig, run_report
+from advkey.store.documents import write_document
 
 
 @taking(*signature_of(ReportConfig))
@@ -30,10 +34,16 @@ def report(
     if config.gallery and (recipe or config.format != "html"):
         raise AdvkeyError("--gallery needs --format html, and evaluations in place of --recipe.")
     context = Context(**{} if output else terminal())
+    failures: list[str] = []
     if recipe is None:
-        text = run_report(config, context)
-    elif config.by or config.brief:
-        raise AdvkeyError("A recipe lays out its own table, so --by and --brief do not apply.")
+        try:
+            text = run_report(config, context)
+        except LimitNotMet as error:
+            text, failures = error.report, str(error).split("\n")
+    elif config.by or config.brief or (config.max_error, config.min_accuracy) != (None, None):
+        raise AdvkeyError(
+            "A recipe lays out its own table, so --by, --brief and limits do not apply."
+        )
     else:
         from advkey.recipes.tables import report_recipe
 
@@ -41,7 +51,12 @@ def report(
     if output is None:
         print_document(text, config.format, secret=config.gallery)
     else:
-        write_document(output, text.encode(errors="backslashreplace"), force, config.gallery)
+        print_path(
+            write_document(output, text.encode(errors="backslashreplace"), force, config.gallery)
+        )
+    for failure in failures:
+        note(failure)
+    raise typer.Exit(1 if failures else 0)
 
 
 def terminal() -> dict[str, Any]:

@@ -13,6 +13,7 @@ from advkey.stages.attack import attack
 from advkey.stages.certify import certify
 from advkey.stages.encode import encode_dataset
 from advkey.stages.evaluate import evaluate
+from advkey.stages.export import export
 from advkey.stages.import_model import import_model
 from advkey.stages.train import train
 
@@ -23,6 +24,7 @@ _EXAMPLES = {
     attack: 'attack=$(advkey attack "$model" --eps 0.3 --samples 200)',
     evaluate: 'result=$(advkey evaluate "$model" "$attack")',
     certify: 'proof=$(advkey certify "$model" --eps 1.5 --queries 10000)',
+    export: 'advkey export "$model" -o model.onnx',
 }
 
 

@@ -71,11 +71,6 @@ class Design:
     def label(self) -> str:
         return f"{self.defense}-unkeyed" if self.unkeyed else self.defense
 
-    def trained_eps(self, adversarial_eps: float | None) -> float | None:
-        """The L∞ budget that its members train against, or else that its detectors do."""
-        eps = adversarial_eps or (self.guard or {}).get("eps")
-        return eps if isinstance(eps, int | float) else None
-
     def subkeys(self, key: Key, context: str, purpose: str) -> list[bytes]:
         return [key.subkey(context, purpose, member) for member in range(self.members)]
 

@@ -28,8 +28,8 @@ def schedule(asked: ScheduleOptions) -> Schedule:
         raise AdvkeyError("--defense hardened is from no paper: drop --schedule.")
     chosen, eps = fast(asked, "fast-strided", asked.profile.hardened_epochs), asked.eps
     return replace(
-        chosen.adversarial(eps),
+        chosen.adversarial(eps, asked.norm),
         inner_steps=1 if eps < 0.15 else 2,
-        clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] else 0.0,
+        clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] and asked.norm == "linf" else 0.0,
         augmentation="mirror" if asked.profile.mirror and chosen.epochs > LONG_RUN else "none",
     )

@@ -49,4 +49,4 @@ def schedule(asked: ScheduleOptions) -> Schedule:
         network = asked.arch or asked.profile.paper_network
         epochs = asked.epochs or asked.profile.paper_epochs
         chosen = Schedule(network, None, epochs, 50, "adam", 5e-4, "halving", "trivial", _NOISE)
-    return chosen.adversarial(asked.eps) if asked.eps else chosen
+    return chosen.adversarial(asked.eps, asked.norm) if asked.eps else chosen

@@ -32,22 +32,23 @@ class Schedule:
     noise: float = 0.0  # σ of the Gaussian noise added after the transform
     smoothing: float = 0.0
     bfloat16: bool = False
-    adversarial_eps: float = 0.0  # train on the worst images within this L∞ distance
+    adversarial_eps: float = 0.0  # train on the worst images within this distance
+    adversarial_norm: str = optional("linf")
     objective: str = "label"  # a name in objectives.OBJECTIVES
     inner_steps: int = 0  # of the attack within `adversarial_eps`
     inner_stride: float | None = None  # on the 0–1 scale; None for long steps that shrink
     steps: int | None = None  # end the run after this many, if that is sooner
     clip: float = 0.0  # the network reads values this near to black, or to white, alike
+    balanced: bool = optional(False)  # if the classes are uneven, show each as often
     sharpen: bool = optional(False)  # up to format 2, logits could be scaled after training
 
     def steps_an_epoch(self, images: int) -> int:
         """Equal batches, so that batch norm never meets a last batch of one image."""
         return max(1, images // self.batch_size)
 
-    def adversarial(self, eps: float) -> "Schedule":
-        return replace(
-            self, objective="adversarial", adversarial_eps=eps, inner_steps=5, smoothing=0.0
-        )
+    def adversarial(self, eps: float, norm: str = "linf") -> "Schedule":
+        attacked = replace(self, objective="adversarial", inner_steps=5, smoothing=0.0)
+        return replace(attacked, adversarial_eps=eps, adversarial_norm=norm)
 
     def for_detector(self, eps: float, positives: int) -> "Schedule":
         """For one of GAT's detectors. Its epoch is its own class, and as many other images."""
@@ -67,7 +68,7 @@ class Schedule:
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
         unattacked = replace(self, objective="label", adversarial_eps=0.0, inner_steps=0, clip=0.0)
-        return replace(unattacked, noise=0.0)
+        return replace(unattacked, noise=0.0, adversarial_norm="linf")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class ScheduleOptions:
     arch: str | None = None
     epochs: int | None = None
     pretrained: bool = False
-    eps: float = 0.0  # the L∞ budget of adversarial training
+    eps: float = 0.0  # the budget of adversarial training
+    norm: str = "linf"
     sigma: float = 0.0  # of the noise that the network will vote under
 
     @property
@@ -103,7 +105,7 @@ def standard(asked: ScheduleOptions) -> Schedule:
         network = asked.arch or ("taran-small" if asked.is_small else "taran-large")
         epochs = asked.epochs or (10 if asked.is_small else 30)
         schedule = Schedule(network, None, epochs, 64, "adam", 1e-3, "none", "none")
-    return schedule.adversarial(asked.eps) if asked.eps else schedule
+    return schedule.adversarial(asked.eps, asked.norm) if asked.eps else schedule
 
 
 def fast(asked: ScheduleOptions, network: str, usual_epochs: int | None = None) -> Schedule:

@@ -28,7 +28,7 @@ from advkey.schema import leaves, require, require_modest, to_json
 from advkey.store.artifact import StrPath, require_array
 from advkey.store.keyfile import KeyLike, find_key
 from advkey.store.manifest import Manifest
-from advkey.threat import LEVELS, NORMS
+from advkey.threat import LEVELS, NORMS, ThreatModel
 from advkey.transforms import LINEAR_TRANSFORMS, TRANSFORMS
 
 _PUBLIC_KEY = Key.public("an unkeyed twin's noise")
@@ -218,12 +218,12 @@ class TrainedFile(DesignedFile, ModelFile):
         """The budget that it was trained for, if any."""
         if sigma := self.design.sigma:
             return super().default_eps | {"l2": round(RADIUS_IN_SIGMAS * sigma, 6)}
-        trained = self.design.trained_eps(self.schedule.adversarial_eps)
-        return super().default_eps | ({"linf": trained} if trained else {})
+        trained = trained_against(self.design, self.schedule)
+        return super().default_eps | ({trained.norm: trained.eps} if trained else {})
 
     @property
     def default_norm(self) -> str:
-        return "l2" if self.design.sigma else super().default_norm
+        return "l2" if self.design.sigma else self.schedule.adversarial_norm
 
     def fingerprint(self, key: KeyLike) -> str | None:
         return (
@@ -244,7 +244,10 @@ class TrainedFile(DesignedFile, ModelFile):
         schedule, details = self.schedule, self.details
         require_modest(schedule, "schedule")
         require(schedule.epochs and schedule.batch_size, "its schedule trains on nothing")
-        require(schedule.clip < 0.5 and schedule.adversarial_eps <= 1, "its schedule is unsound")
+        is_budget = schedule.adversarial_norm == "l2" or (
+            schedule.adversarial_norm == "linf" and schedule.adversarial_eps <= 1
+        )
+        require(schedule.clip < 0.5 and is_budget, "its schedule is unsound")
         require(not (schedule.clip and self.design.has_transform), "it clips a keyed transform")
         require(
             not self.settings.init or "init" in self.manifest.inputs, "it does not name its init"
@@ -289,6 +292,12 @@ class ImportedFile(ModelFile):
         # Any other name could be a module to import, or a repository for timm to fetch.
         shape = {"code": r".+:.+", "onnx": r".*"}.get(settings.imported, r"\w[\w.-]*")
         require(re.fullmatch(shape, settings.spec), "its network's name is malformed")
+
+
+def trained_against(design: Design, schedule: Schedule) -> ThreatModel | None:
+    """The budget that the members train against, or else that their detectors do."""
+    eps = schedule.adversarial_eps or (design.guard or {}).get("eps")
+    return ThreatModel(schedule.adversarial_norm, eps) if isinstance(eps, int | float) else None
 
 
 def foreign_digests(design: Design, schedule: Schedule) -> dict[str, str]:

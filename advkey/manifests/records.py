@@ -89,10 +89,26 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
+class Epoch:
+    """The training loss, and how often the likeliest class is right on some validation images."""
+
+    loss: Margin
+    accuracy: Share
+    robust_accuracy: Share | None = optional()  # under a short attack, in adversarial training
+
+
+@dataclass(frozen=True)
+class History:
+    epochs: list[Epoch]
+    kept: Positive  # the epoch whose weights it has
+
+
+@dataclass(frozen=True)
 class TrainedDetails(DataDetails):
     thresholds: list[Margin]  # for the first k members, for each k
     validation: Outcomes
     accuracies: list[Share] | None = None
+    histories: list[History] | None = optional()  # of each member
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ class Member(nn.Module):
         self.transform = transform_on(self.transform, device)
         return self.to(device)
 
+    def likeliest(self, logits: Tensor) -> Tensor:
+        """The class whose code fits each row best."""
+        return (logits @ (2 * self.codebook.float() - 1).T).argmax(1)
+
     @property
     def table(self) -> Tensor | None:
         """The injection's 256 digests, or None for any other transform."""

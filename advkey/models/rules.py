@@ -111,7 +111,8 @@ class DistanceRule(Rule):
             nearest = torch.where(vetoed, nearest, choices[0])
         aligned = self._aligned(logits, nearest)
         slack = torch.cat([aligned - CUT_OFF, aligned + CUT_OFF], 2)
-        margin = slack.kthvalue(self._halves_allowed + 1, 2).values.amin(0) - self.threshold
+        least = slack.topk(self._halves_allowed + 1, largest=False).values  # ONNX has no kthvalue
+        margin = least[..., -1].amin(0) - self.threshold
         return Decision(nearest, margin.masked_fill(vetoed, -math.inf))
 
     def objective(self, logits: Tensor, targets: Tensor) -> Tensor:
@@ -206,7 +207,8 @@ def code_log_likelihoods(logits: Tensor, codebook: Tensor) -> Tensor:
     """… × images × classes, taking each output as the log-odds of an independent bit."""
     ones = codebook.mT.float()
     with torch.autocast(logits.device.type, enabled=False):
-        return F.logsigmoid(logits) @ ones + F.logsigmoid(-logits) @ (1 - ones)
+        # Not logsigmoid, whose form in ONNX loses all precision far from 0.
+        return -(F.softplus(-logits) @ ones + F.softplus(logits) @ (1 - ones))
 
 
 def lead(scores: Tensor, targets: Tensor) -> Tensor:

@@ -15,11 +15,11 @@ from advkey.data.model_input import ModelInput
 from advkey.errors import AdvkeyError, require_known
 from advkey.models.classifier import Classifier
 from advkey.models.onnx_network import OnnxNetwork, read_onnx
+from advkey.networks.timm_zoo import timm_network
 from advkey.networks.weights import load_weights, read_weights
-from advkey.registry import import_extra, import_foreign, is_user_code
+from advkey.registry import TIMM_PREFIX, import_extra, import_foreign, is_timm, is_user_code
 from advkey.shape import Crop
 
-_TIMM_PREFIX = "timm:"
 _IMAGENET_CLASSES = 1000
 
 
@@ -42,8 +42,8 @@ def find_model(spec: str, weights: Path | None) -> ModelSource:
         channels, height, width = network.shape
         size = (height, width) if height and width else None
         return ModelSource("onnx", Path(spec).name, network, ModelInput(channels, size))
-    if spec.startswith(_TIMM_PREFIX):
-        found = _from_timm(spec.removeprefix(_TIMM_PREFIX), weights)
+    if is_timm(spec):
+        found = _from_timm(spec.removeprefix(TIMM_PREFIX), weights)
     elif is_user_code(spec):
         found = ModelSource("code", spec, _from_code(spec))
     elif Path(spec).suffix:
@@ -67,7 +67,7 @@ def rebuild(kind: str, spec: str, classes: int, state: Mapping[str, Tensor]) -> 
     if kind == "code":
         return _from_code(spec)
     if kind == "timm":
-        return _timm_network(spec, pretrained=False, num_classes=classes)
+        return timm_network(spec, pretrained=False, num_classes=classes)
     return _torchvision_network(spec, classes, state)
 
 
@@ -88,8 +88,8 @@ def _from_code(spec: str) -> nn.Module | Classifier:
 
 def _from_timm(name: str, weights: Path | None) -> ModelSource:
     options = {"num_classes": _outputs_in(read_weights(weights))} if weights else {}
-    network = _timm_network(name, pretrained=weights is None, **options)
-    data = import_extra("timm.data", "timm", _TIMM_PREFIX + name)
+    network = timm_network(name, pretrained=weights is None, **options)
+    data = import_extra("timm.data", "timm", TIMM_PREFIX + name)
     config = data.resolve_model_data_config(network)
     channels, height, width = config["input_size"]
     if height != width or config["crop_mode"] not in ("center", "squash"):
@@ -98,15 +98,6 @@ def _from_timm(name: str, weights: Path | None) -> ModelSource:
     needs = ModelInput(channels, (height, width), Crop(resize, config["interpolation"], squash))
     needs = _with_imagenet_classes(needs, network.num_classes)
     return ModelSource("timm", name, network, needs, config["mean"], config["std"])
-
-
-def _timm_network(name: str, **options: object) -> Any:
-    timm = import_extra("timm", "timm", _TIMM_PREFIX + name)
-    require_known("timm model", name.partition(".")[0], timm.list_models())
-    try:
-        return timm.create_model(name, **options)
-    except (RuntimeError, OSError) as error:
-        raise AdvkeyError(f"timm cannot load {name}: {error}") from error
 
 
 def _from_torchvision(name: str, weights: Path | None) -> ModelSource:

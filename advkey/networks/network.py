@@ -1,13 +1,14 @@
 """A member's network: layers that see one pixel at a time, then an architecture."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
 from advkey.errors import AdvkeyError
-from advkey.networks import NETWORKS
-from advkey.registry import is_user_code
+from advkey.networks import NETWORKS, timm_zoo
+from advkey.registry import is_timm, is_user_code
 from advkey.shape import Shape
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -83,14 +84,19 @@ class Layout(nn.Module):
 
 
 class Network(nn.Module):
-    """A built-in body begins with its first convolution and runs faster in channels-last memory.
-    Nothing is assumed of a user's, which may well call `view`."""
+    """A built-in body begins with its first convolution. It runs faster in channels-last memory,
+    as timm's do. Nothing is assumed of a user's, which may well call `view`."""
 
-    def __init__(self, front: nn.Module, body: nn.Module, *, is_built_in: bool) -> None:
+    def __init__(self, front: nn.Module, body: nn.Module, arch: str) -> None:
         super().__init__()
-        self.is_built_in = is_built_in
-        self.front, self.layout, self.body, self.gain = front, Layout(is_built_in), body, Gain()
-        if is_built_in:
+        self.is_built_in, is_channels_last = ":" not in arch, not is_user_code(arch)
+        self.front, self.layout, self.body, self.gain = (
+            front,
+            Layout(is_channels_last),
+            body,
+            Gain(),
+        )
+        if is_channels_last:
             body.to(memory_format=torch.channels_last)
 
     def forward(self, transformed: Tensor) -> Tensor:
@@ -129,7 +135,7 @@ class NetworkConfig:
             ) from error
         if found != (outputs,):
             raise AdvkeyError(f"The network '{self.arch}' must give {outputs} scores, not {found}.")
-        return Network(front, body, is_built_in=not is_user_code(self.arch))
+        return Network(front, body, self.arch)
 
     def fewest_weights(self, shape: Shape, outputs: int) -> int:
         """For images of this shape, counted without making any. A user's code is not run."""
@@ -153,12 +159,17 @@ class NetworkConfig:
             return Normalise((0.5,))
         if self.arch.startswith("lenet") or is_user_code(self.arch):
             return Normalise()
-        return Normalise(*_IMAGENET) if channels == 3 else Normalise((0.449,), (0.226,))
+        mean, std = timm_zoo.normalisation(self.arch) if is_timm(self.arch) else _IMAGENET
+        if channels == len(mean):
+            return Normalise(mean, std)
+        return Normalise((round(fmean(mean), 3),), (round(fmean(std), 3),))
 
     def _body(self, shape: Shape, outputs: int) -> nn.Module:
         body: nn.Module
         if self.arch in NETWORKS or is_user_code(self.arch):
             body = NETWORKS.load(self.arch)(shape, outputs)
+        elif is_timm(self.arch):
+            body = timm_zoo.for_images(self.arch, shape, outputs)
         else:
             from advkey.networks import zoo  # torchvision takes a second to import
 

@@ -9,11 +9,11 @@ from advkey.errors import AdvkeyError, require_known
 from advkey.manifests.dataset import dataset_of
 from advkey.manifests.model import EncodedFile, TrainedFile
 from advkey.networks import NETWORKS
-from advkey.registry import require_trust
+from advkey.registry import is_timm, require_trust
 from advkey.stages.options import SPREAD, STORED, Config, Context, argument, as_function, resolved
 from advkey.store.artifact import StrPath
 from advkey.store.workspace import Result
-from advkey.threat import ThreatModel
+from advkey.threat import NORMS, ThreatModel
 from advkey.training.plan import OperatingPoint, TrainingPlan, choose_schedule, schedule_options
 
 _RULE_CHOICES = {
@@ -28,7 +28,9 @@ class TrainConfig(Config):
     encoded: StrPath = argument("The path that `encode-dataset` printed.")
     name: str | None = resolved(None, "The model's name in reports.")
     arch: str | None = resolved(
-        None, f"{', '.join(NETWORKS)}, a torchvision name, or module:function."
+        None,
+        f"{', '.join(NETWORKS)}, a torchvision name, module:function, or timm:NAME, which starts "
+        "from its pretrained weights.",
     )
     schedule: str = resolved("fast", "fast (ours) or paper.")
     epochs: int | None = resolved(None, "Default: the schedule's.", least=1)
@@ -40,7 +42,13 @@ class TrainConfig(Config):
         False, "An ablation: turn the injection's digests back into pixels."
     )
     adversarial: str | float | None = resolved(
-        None, "Train against attacks within this L∞ distance, such as 8/255."
+        None, "Train against attacks within this distance, such as 8/255."
+    )
+    norm: str = resolved("linf", "That distance's norm: linf or l2.")
+    balance: bool | None = resolved(
+        None,
+        "Show uneven classes equally often. Default: on your own data, on the fast schedule.",
+        "--balance/--no-balance",
     )
     reject_rate: float | None = resolved(
         None, "Set the threshold to reject this share of validation images."
@@ -68,14 +76,30 @@ def run_train(config: TrainConfig, context: Context) -> Path:
         kind=config.schedule,
         arch=config.arch,
         epochs=config.epochs,
-        pretrained=config.init is not None,
+        pretrained=config.init is not None or is_timm(config.arch or ""),
+        norm=require_known("--norm", config.norm, NORMS[:2]),
     )
-    if config.adversarial is not None:
-        eps = min(ThreatModel.parse("linf", config.adversarial, "--adversarial").eps, 1.0)
-        asked = replace(asked, eps=eps)
+    if config.norm == "l2" and (design.guard or not (config.adversarial or asked.eps)):
+        raise AdvkeyError(
+            "--norm l2 is for --defense hardened, or for --adversarial with no detector."
+        )
+    if config.adversarial is not None or config.norm == "l2":
+        given = asked.profile.eps["l2"] if config.adversarial is None else config.adversarial
+        eps = ThreatModel.parse(config.norm, given, "--adversarial").eps
+        asked = replace(
+            asked,
+            eps=min(
+                eps, ThreatModel("linf", 1).l2_radius(asked.shape) if config.norm == "l2" else 1.0
+            ),
+        )
         if design.guard and "eps" in design.guard:
-            design = replace(design, guard=design.guard | {"eps": eps})
-    schedule = replace(choose_schedule(design, asked, config.undo_table), steps=config.steps)
+            design = replace(design, guard=design.guard | {"eps": asked.eps})
+    is_own = encoded.data.profile is None and config.schedule == "fast"
+    schedule = replace(
+        choose_schedule(design, asked, config.undo_table),
+        steps=config.steps,
+        balanced=is_own if config.balance is None else config.balance,
+    )
     dataset, init = (
         dataset_of(encoded, workspace, context.data),
         None if config.init is None else Path(config.init),

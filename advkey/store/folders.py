@@ -7,6 +7,7 @@ from advkey.store.atomic import atomic_file, writing
 from advkey.store.manifest import Manifest
 
 KEY_DIGITS = 12  # of the cache key, which end a cached file's name
+SURROGATES = "surrogates"  # the folder of the models that attackers train for themselves
 
 
 def folder_name(kind: str) -> str:
@@ -36,7 +37,7 @@ def damage_mark(path: Path) -> Path:
 
 def mark_damaged(path: Path, manifest: Manifest) -> None:
     """Tell the cache to check this file before it serves it again. Other folders are left alone."""
-    in_cache = path.absolute().parent.name == folder_name(manifest.kind)
+    in_cache = path.absolute().parent.name in (folder_name(manifest.kind), SURROGATES)
     if in_cache and path.stem.endswith(manifest.cache_key[:KEY_DIGITS]):
         with suppress(OSError):
             damage_mark(path).touch(0o600)

@@ -17,7 +17,14 @@ from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.schema import to_json
 from advkey.store.artifact import Artifact, StrPath
 from advkey.store.atomic import atomic_file, remove_abandoned, writing
-from advkey.store.folders import KEY_DIGITS, alias_of, damage_mark, folder_name, ignored_folder
+from advkey.store.folders import (
+    KEY_DIGITS,
+    SURROGATES,
+    alias_of,
+    damage_mark,
+    folder_name,
+    ignored_folder,
+)
 from advkey.store.manifest import Link, Manifest, digest_of
 from advkey.store.tensor_file import write_tensors
 from advkey.version import VERSION
@@ -44,6 +51,7 @@ class Request:
     outside: Any = None  # digests of what is not in the manifest: source files, a user's code
     files: Sequence[tuple[str, str, Path]] = ()  # other inputs to record: kind, digest and path
     may_be_stored: bool = False  # under another request: then the same file serves both
+    folder: str | None = None  # if not that of its kind
 
     @property
     def cache_key(self) -> str:
@@ -127,14 +135,14 @@ class Workspace:
         suffix = "parquet" if request.kind == "evaluation" else "safetensors"
         name = re.sub(r"[^\w.-]+", "-", request.name, flags=re.ASCII).strip("-.")[:60]
         stem = "-".join(filter(None, [name, request.cache_key[:KEY_DIGITS]]))
-        return self.root / folder_name(request.kind) / f"{stem}.{suffix}"
+        return self.root / (request.folder or folder_name(request.kind)) / f"{stem}.{suffix}"
 
     def _turn_to_write(self, path: Path, request: Request) -> AbstractContextManager[object]:
         """Fail before the work if `path` cannot be written, and wait for whoever else is at it."""
         from filelock import FileLock, Timeout  # slow to import, and a cache hit has no use for it
 
         with writing(path):
-            if path.parent == self.root / folder_name(request.kind):
+            if path.parent == self._default_path(request).parent:
                 self.folder(path.parent.name)
             path.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(path.parent, os.W_OK):
@@ -204,7 +212,10 @@ def _follow_alias(path: Path) -> Artifact | None:
 
 
 def _announced(found: Artifact) -> Artifact:
-    if found.manifest.kind not in ("dataset", "member", "vote"):
+    if (
+        found.manifest.kind not in ("dataset", "member", "vote")
+        and found.path.parent.name != SURROGATES
+    ):
         note(f"Using the cached {found.manifest.kind}.")
     return found
 

@@ -45,6 +45,9 @@ def calibrate(
 
     correct, rejected = (int((predictions == value).sum()) for value in (labels, REJECTED))
     counts = {"correct": correct, "rejected": rejected, "wrong": len(labels) - correct - rejected}
+    details = TrainedDetails(plan.dataset.data, thresholds, Outcomes(**counts), accuracies)
+    if plan.is_surrogate:  # the audit reports how good it is
+        return details, tensors
     shares = ", ".join(f"{count / len(labels):.2%} {name}" for name, count in counts.items())
     note(f"On {len(labels):,} validation images: {shares}.")
     if isinstance(rule, QuorumRule):
@@ -64,4 +67,4 @@ def calibrate(
         note(f"No threshold reaches the {point.accuracy:.2%} asked for. Try more --epochs.")
     if correct <= int(labels.bincount().max()):
         note("That is no better than always answering the commonest class. Do not rely on it.")
-    return TrainedDetails(plan.dataset.data, thresholds, Outcomes(**counts), accuracies), tensors
+    return details, tensors

@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 
 from advkey.store.artifact import section
 from advkey.store.scratch import Scratch
+from advkey.training.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Checkpoint:
     label: str
     network: nn.Module
     optimisers: Sequence[Optimizer]
+    watch: Watch | None
 
     def save(self, steps: int) -> None:
         network, optimisers = self.network, self.optimisers
@@ -24,6 +26,8 @@ class Checkpoint:
         if (device := next(network.parameters()).device).type == "cuda":
             state["cuda_random"] = torch.cuda.get_rng_state(device)
         state |= network.state_dict(prefix="network.")
+        if self.watch:
+            state |= {f"watch.{name}": value for name, value in self.watch.state_dict().items()}
         for name, parameter in network.named_parameters():
             for optimiser in optimisers:
                 for part, value in optimiser.state.get(parameter, {}).items():
@@ -36,6 +40,8 @@ class Checkpoint:
         if (state := self.scratch.load(self.label)) is None:
             return 0
         network.load_state_dict(section(state, "network."))
+        if self.watch:
+            self.watch.load_state_dict(section(state, "watch."))
         names = {parameter: name for name, parameter in network.named_parameters()}
         for optimiser in optimisers:
             for parameter in (p for group in optimiser.param_groups for p in group["params"]):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -13,19 +14,23 @@ from advkey.defenses.design import Spec
 from advkey.devices import exact_float32, seeded, work_on
 from advkey.jobs.placement import Placement
 from advkey.jobs.worker import Job
-from advkey.manifests.records import MemberSettings
+from advkey.manifests.model import trained_against
+from advkey.manifests.records import History, MemberSettings
 from advkey.models.detector import Detector, build_detector, scorer_with
 from advkey.models.member import Member
 from advkey.networks.network import NetworkConfig
+from advkey.networks.timm_zoo import for_images
 from advkey.networks.weights import load_weights
-from advkey.registry import is_user_code, require_unchanged
+from advkey.registry import is_timm, is_user_code, require_unchanged
+from advkey.schema import parse
+from advkey.shape import Shape
 from advkey.store.artifact import Artifact, section
-from advkey.store.manifest import digest_of
+from advkey.store.manifest import digest_of, vetting
 from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result, Workspace
 from advkey.threat import ThreatModel
 from advkey.training.calibration import calibrate
-from advkey.training.loop import fit
+from advkey.training.loop import Following, fit
 from advkey.training.plan import TrainingPlan
 from advkey.transforms import TRANSFORMS
 from advkey.transforms.base import build_transform
@@ -57,14 +62,15 @@ class Fitting:
         batches = schedule.epochs * schedule.steps_an_epoch(len(self._data["train.labels"]))
         is_cut = schedule.steps is not None and schedule.steps < batches
         length, unit = (schedule.steps, "step") if is_cut else (schedule.epochs, "epoch")
-        eps = design.trained_eps(schedule.adversarial_eps)
+        threat = trained_against(design, schedule)
+        whose = "the attacker's surrogate, " * self.plan.is_surrogate + self.plan.label
         note(
-            f"Training {self.plan.label}: {design.members} × {schedule.arch}, "
+            f"Training {whose}: {design.members} × {schedule.arch}, "
             f"{length} {unit}{'s' * (length != 1)}, "
-            + (f"against {ThreatModel.parse('linf', eps)}, " if eps else "")
+            + (f"against {ThreatModel.parse(threat.norm, threat.eps)}, " if threat else "")
             + f"on {device}."
         )
-        members, detectors = zip(*map(self.member, range(design.members)), strict=True)
+        members, detectors, histories = zip(*map(self.member, range(design.members)), strict=True)
         val, contents = section(self._data, "val."), {}
         for index, (member, detector) in enumerate(zip(members, detectors, strict=True)):
             contents[f"codebook.{index}"] = member.codebook
@@ -77,19 +83,26 @@ class Fitting:
         with exact_float32(device):
             scorers = list(map(scorer_with, members, detectors))
             details, weights = calibrate(self.plan, scorers, codebooks, val)
+        details = replace(details, histories=list(histories) if all(histories) else None)
         return Result(contents | weights, details, str(device))
 
-    def member(self, index: int) -> tuple[Member, Detector | None]:
+    def member(self, index: int) -> tuple[Member, Detector | None, History | None]:
         plan, design, schedule = self.plan, self.plan.design, self.plan.schedule
         spec, subkey, codebook = self._given(index)
         images, labels = self._data["train.images"], self._data["train.labels"]
         name = f"Member {index + 1}"
 
-        def fit_member(scratch: Scratch) -> None:
+        def fit_member(scratch: Scratch) -> History | None:
+            body = member.network.body
             if plan.init is not None:
-                load_weights(member.network.body, plan.init, fine_tuning=True)
-            multi_bit = design.code is not None
-            fit(member, images, labels, schedule, multi_bit, name, scratch)
+                load_weights(body, plan.init, fine_tuning=True)
+            elif is_timm(schedule.arch):
+                shape = member.features(images[:1].to(device)).shape[1:]
+                trained = for_images(schedule.arch, cast(Shape, shape), codebook.shape[1], True)
+                body.load_state_dict(trained.state_dict())
+            validation = self._data["val.images"], self._data["val.labels"]
+            following = Following(name, scratch, validation, not plan.is_surrogate)
+            return fit(member, images, labels, schedule, design.code is not None, following)
 
         def fit_detector(scratch: Scratch) -> None:
             numbers = count(1)
@@ -97,7 +110,7 @@ class Fitting:
             def train(network: Member, images: Tensor, labels: Tensor, eps: float) -> None:
                 chosen, label = _balanced(labels), f"Detector {next(numbers)}"
                 own = schedule.for_detector(eps, int(labels.sum()))
-                fit(network, images[chosen], labels[chosen], own, True, label, scratch)
+                fit(network, images[chosen], labels[chosen], own, True, Following(label, scratch))
 
             detector.fit(member, images, labels, train)
 
@@ -112,12 +125,14 @@ class Fitting:
                     if design.sigma:
                         member.require_batch_independent()
             network = self._load_or_fit(member.network, self._network_request(index), fit_member)
+        with vetting(network.path):
+            history = parse(network.manifest.details or None, History | None, "details")
         if design.guard is None:
-            return member.eval(), None
+            return member.eval(), None, history
         with seeded("guard", plan.seed, index):
             detector = build_detector(design.guard, member.eval())
             self._load_or_fit(detector, self._detector_request(network), fit_detector)
-        return member, detector.eval()
+        return member, detector.eval(), history
 
     def jobs(self) -> list[Job]:
         """One for each member that is not cached."""
@@ -151,6 +166,7 @@ class Fitting:
             settings=MemberSettings(plan.schedule, whole.files[0][1] if whole.files else None),
             inputs=[plan.dataset],
             key_fingerprint=None,
+            folder=None,
             outside=digest_of(given),
         )
 
@@ -161,11 +177,11 @@ class Fitting:
         return found is not None
 
     def _load_or_fit(
-        self, module: nn.Module, request: Request, fit: Callable[[Scratch], None]
+        self, module: nn.Module, request: Request, fit: Callable[[Scratch], History | None]
     ) -> Artifact:
         def compute(scratch: Scratch) -> Result:
-            fit(scratch)
-            return Result(module.state_dict(), device=str(work_on(self.device)))
+            history = fit(scratch)
+            return Result(module.state_dict(), history, str(work_on(self.device)))
 
         artifact = produce_resumably(self.workspace, request, compute, force=self.force)
         module.load_state_dict(artifact.tensors())

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from advkey.console import note, progress
 from advkey.defenses.schedule import Schedule
 from advkey.devices import at_once, fast_float32, has_fast_bfloat16
 from advkey.errors import AdvkeyError
+from advkey.manifests.records import History
 from advkey.models.member import Member
 from advkey.networks.fast import Whitening
 from advkey.networks.network import Decoder
@@ -22,13 +24,25 @@ from advkey.training.forward import fastest_forward
 from advkey.training.graphs import Number, Replayed, Step
 from advkey.training.objectives import OBJECTIVES, TrainingContext
 from advkey.training.optimisers import build_optimisers
+from advkey.training.watch import Watch
 from advkey.transforms.base import has_faithful_gradient, is_built_in
 
 _WARM_UP_STEPS = 20
 _DECODER_STEPS = 2000
 _VALUES_AUGMENTED_AT_ONCE = 1 << 20
+_UNEVEN = 1.5  # times as many images in one class as in another
 _RAMP_SHARE = 0.2  # of the run over which an objective hardens, since the full one can stall
 _STEPS_THAT_REPAY_A_GRAPH = 100
+
+
+@dataclass(frozen=True)
+class Following:
+    """How a run is watched and told of."""
+
+    name: str
+    scratch: Scratch
+    validation: tuple[Tensor, Tensor] | None = None  # images and labels
+    prints_epochs: bool = False
 
 
 def fit(
@@ -37,10 +51,10 @@ def fit(
     labels: Tensor,
     schedule: Schedule,
     multi_bit: bool,
-    name: str,
-    scratch: Scratch,
-) -> None:
-    """Train `member` on its own device, going on from whatever `scratch` holds of this run."""
+    following: Following,
+) -> History | None:
+    """Train `member` on its own device, going on from whatever the scratch holds of this run."""
+    name, scratch = following.name, following.scratch
     device = member.codebook.device
     if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] // 4:
         images = images.to(device)
@@ -55,7 +69,7 @@ def fit(
     if not any(weight.requires_grad for weight in member.network.parameters()):
         note(f"{name} has no trainable weights, so it stays as it is.")
         member.eval()
-        return
+        return None
     needs_gradient = schedule.adversarial_eps and member.table is None
     if needs_gradient and not has_faithful_gradient(member.transform, sample[:32] / 255):
         raise AdvkeyError(
@@ -72,7 +86,7 @@ def fit(
 
     def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Small batches are augmented several at a time, as each call has a fixed cost."""
-        order = torch.randperm(len(images), device=images.device).tensor_split(steps_an_epoch)
+        order = _shuffled(labels, schedule.balanced).tensor_split(steps_an_epoch)
         together = max(
             1, at_once(_VALUES_AUGMENTED_AT_ONCE, device) // (len(order[0]) * images[0].numel())
         )
@@ -97,11 +111,14 @@ def fit(
     take: Step = one_step
     if total_steps >= _STEPS_THAT_REPAY_A_GRAPH and _can_replay(member, schedule):
         take = Replayed(one_step, optimisers)
-    checkpoint = Checkpoint(scratch, name, member.network, optimisers)
+    watch = following.validation and Watch(context, *following.validation, len(images))
+    checkpoint = Checkpoint(scratch, name, member.network, optimisers, watch)
     with progress(name, total_steps) as advance, fast_float32(device):
         advance(taken := checkpoint.restore())
         for first in range(taken, total_steps, steps_an_epoch):
-            total = torch.zeros((), device=device)
+            if watch and watch.has_collapsed:
+                break
+            epoch, total = first // steps_an_epoch + 1, torch.zeros((), device=device)
             for step, batch in enumerate(batches(min(steps_an_epoch, total_steps - first)), first):
                 ramp = min(1.0, (step + 1) / total_steps / _RAMP_SHARE)
                 total += take(
@@ -111,11 +128,30 @@ def fit(
             if not all(value.isfinite().all() for value in [total, *member.network.parameters()]):
                 scratch.clear()
                 raise AdvkeyError(
-                    f"Training diverged in epoch {first // steps_an_epoch + 1}, and nothing was "
+                    f"Training diverged in epoch {epoch}, and nothing was "
                     "saved. Try another --seed, --arch or --schedule."
                 )
+            figures = watch and watch.record(float(total) / (step + 1 - first))
+            if following.prints_epochs:
+                note(f"{name}, epoch {epoch} of {-(-total_steps // steps_an_epoch)}: {figures}.")
             checkpoint.save(steps=step + 1)
     member.eval()
+    return watch.finish(name) if watch else None
+
+
+def _shuffled(labels: Tensor, balanced: bool) -> Tensor:
+    """An epoch's images. To balance them, rare classes repeat and common ones are sampled."""
+    order, counts = torch.randperm(len(labels), device=labels.device), labels.bincount()
+    if not (balanced and counts.max() >= _UNEVEN * counts[counts > 0].min()):
+        return order
+    by_class = [
+        rows
+        for rows in order[labels[order].argsort(stable=True)].split(counts.tolist())
+        if len(rows)
+    ]
+    share = -(-len(labels) // len(by_class))
+    chosen = torch.cat([rows.repeat(-(-share // len(rows)))[:share] for rows in by_class])
+    return chosen[torch.randperm(len(chosen), device=labels.device)[: len(labels)]]
 
 
 def _can_replay(member: Member, schedule: Schedule) -> bool:

@@ -8,17 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from advkey.attacks.objective import gradients
 from advkey.defenses.schedule import Schedule
 from advkey.models.member import Member
 from advkey.models.rules import code_log_likelihoods
 from advkey.models.scorer import Scorer
 from advkey.training.forward import Forward
 from advkey.training.graphs import Number
-from advkey.transforms.injection import to_bytes
+from advkey.training.inner_attack import Ball, Box, ascend_within
 
 _AGREEMENT, _SURENESS = 5.0, 1.0
-_PATH_LENGTH = 0.75  # all of an attack's steps together, in widths of a pixel's range
 
 
 @dataclass(frozen=True)
@@ -45,22 +43,35 @@ class TrainingContext:
     ) -> Tensor:
         """Byte images within `ramp` times ε whose logits `score` highly."""
         schedule, member = self.schedule, self.member
-        eps = schedule.adversarial_eps * ramp
-        # No step is wasted on values that the network reads alike.
-        bounds = [(images / 255 + e).clamp(schedule.clip, 1 - schedule.clip) for e in (-eps, eps)]
+        clean, eps = images / 255, schedule.adversarial_eps * ramp
+        region = (
+            Ball(clean, eps)
+            if schedule.adversarial_norm == "l2"
+            else Box(clean, eps, schedule.clip)
+        )
         relaxed = Scorer.of(member).relaxed if member.table is not None else self._on_floats
+        was_training = member.network.training
         member.network.eval()
         with self._precision():
-            found = _ascend(
+            found = ascend_within(
+                region,
                 lambda inputs: score(relaxed(inputs).float()),
-                bounds[0],
-                bounds[1],
+                clean if from_clean else region.anywhere(),
                 schedule.inner_steps,
                 schedule.inner_stride,
-                images / 255 if from_clean else None,
             )
-        member.network.train()
+        member.network.train(was_training)
         return found
+
+    def wrongness(self, labels: Tensor) -> Callable[[Tensor], Tensor]:
+        """From logits, the log-likelihood of any wrong class. A rejection adds nothing to it."""
+
+        def log_wrong(logits: Tensor) -> Tensor:
+            codes = self.codebook
+            each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
+            return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+
+        return log_wrong
 
     def _on_floats(self, inputs: Tensor) -> Tensor:
         with torch.autocast(inputs.device.type, enabled=False):
@@ -110,13 +121,7 @@ def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, ramp: 
 
     No clean image is shown: beside them, a network learns to spot this one attack and reject it.
     """
-
-    def log_wrong(logits: Tensor) -> Tensor:
-        codes = context.codebook
-        each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
-        return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
-
-    return label(context, context.attacked(images, log_wrong, ramp), labels, ramp)
+    return label(context, context.attacked(images, context.wrongness(labels), ramp), labels, ramp)
 
 
 def consistency(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:
@@ -137,24 +142,3 @@ OBJECTIVES = {
     "detector": detector,
     "adversarial": adversarial,
 }
-
-
-def _ascend(
-    height: Callable[[Tensor], Tensor],
-    lowest: Tensor,
-    highest: Tensor,
-    steps: int,
-    stride: float | None,
-    start: Tensor | None,
-) -> Tensor:
-    """High byte images between two bounds. With no `start`, from anywhere between them.
-
-    All are on the 0–1 scale.
-    """
-    width = highest - lowest
-    points = lowest.addcmul(width, torch.rand_like(width)) if start is None else start
-    for step in range(steps):
-        (gradient,) = gradients(height(points.requires_grad_()), [points])
-        size = stride or width * (2 * _PATH_LENGTH * (steps - step) / (steps * (steps + 1)))
-        points = (points.detach() + size * gradient.sign()).clamp(lowest, highest)
-    return to_bytes(points)

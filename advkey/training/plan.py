@@ -12,6 +12,7 @@ from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, TrainedFile, foreign_digests
 from advkey.manifests.records import DataInfo, TrainedSettings
 from advkey.store.artifact import file_digest
+from advkey.store.folders import SURROGATES
 from advkey.store.workspace import Request
 from advkey.threat import ThreatModel
 
@@ -42,6 +43,7 @@ class TrainingPlan:
     point: OperatingPoint
     seed: int
     name: str | None = None
+    is_surrogate: bool = False  # an attacker's, which is kept apart from the user's models
 
     @property
     def label(self) -> str:
@@ -70,6 +72,7 @@ class TrainingPlan:
             self.encoded.manifest.key_fingerprint,
             foreign_digests(self.design, self.schedule),
             [("init", init, self.init)] if init and self.init else [],
+            folder=SURROGATES if self.is_surrogate else None,
         )
 
 

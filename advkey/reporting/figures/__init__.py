@@ -1,4 +1,4 @@
-"""The papers' figures, which `inspect` draws. Unlike a report, they need torch."""
+"""The figures that `inspect` draws. Unlike a report, they need torch."""
 
 from advkey.registry import Registry
 
@@ -7,6 +7,7 @@ FIGURES = Registry(
     {
         "saliency": "advkey.reporting.figures.saliency:draw",
         "table": "advkey.reporting.figures.table:draw",
+        "training": "advkey.reporting.figures.training:draw",
         "transforms": "advkey.reporting.figures.transforms:draw",
     },
 )
