@@ -1,8 +1,26 @@
 """Notes and progress bars. They go to stderr, because stdout belongs to scripts."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+_Item = TypeVar("_Item")
+
+
+class _Part(NamedTuple):
+    """A stretch of the overall bar, which runs from 0 to 1."""
+
+    move_to: Callable[[float], None]
+    start: float
+    width: float
+
+
+_NO_BAR = _Part(lambda _: None, 0, 0)
+_part = ContextVar("part", default=_NO_BAR)
+_shown: ContextVar[Any] = ContextVar("shown", default=None)
 
 
 def printable(text: str) -> str:
@@ -16,13 +34,71 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
     """Show a bar while the block runs, and yield the function that advances it."""
+    with _display() as display:
+        task = display.add_task(printable(description), total=total)
+        try:
+            yield partial(display.advance, task)
+        finally:
+            display.remove_task(task)
+
+
+@contextmanager
+def overall_progress(description: str) -> Iterator[None]:
+    """One bar for work of many parts, which `in_turn` and `report_done` move from within."""
+    reached = 0.0
+
+    def move_to(share: float) -> None:
+        nonlocal reached
+        if share > reached:
+            advance(share - reached)
+            reached = share
+
+    with progress(description, 1) as advance, _setting(_part, _Part(move_to, 0, 1)):
+        try:
+            yield
+        finally:
+            reached = float("inf")  # after an error, a part may outlive the bar
+
+
+def in_turn(items: Sequence[_Item], weights: Sequence[float] | None = None) -> Iterator[_Item]:
+    """The items, each with its share of the part of the overall bar that is at work."""
+    whole, weights = _part.get(), weights or [1] * len(items)
+    start, unit = whole.start, whole.width / (sum(weights) or 1)
+    for item, weight in zip(items, weights, strict=True):
+        with _setting(_part, _Part(whole.move_to, start, weight * unit)):
+            yield item
+        whole.move_to(start := start + weight * unit)
+
+
+def report_done(share: float) -> None:
+    """Of the part that is at work."""
+    part = _part.get()
+    part.move_to(part.start + share * part.width)
+
+
+@contextmanager
+def _setting(variable: ContextVar[_Item], value: _Item) -> Iterator[None]:
+    before = variable.get()
+    variable.set(value)
+    try:
+        yield
+    finally:
+        variable.set(before)  # not `reset`, as a generator may be closed in another context
+
+
+@contextmanager
+def _display() -> Iterator[Any]:
+    """The one on the terminal, which bars within bars share."""
+    if (shown := _shown.get()) is not None:
+        yield shown
+        return
     from rich import progress as bars
     from rich.console import Console
 
     console = Console(stderr=True)
-    with bars.Progress(
+    display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
@@ -31,7 +107,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
+        speed_estimate_period=600,
         disable=not console.is_terminal,
-    ) as bar:
-        task = bar.add_task(printable(description), total=total)
-        yield lambda steps: bar.advance(task, steps)
+    )
+    with display, _setting(_shown, display):
+        yield display

@@ -10,6 +10,7 @@ from advkey.attacks.constraints import Constraint, per_image
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.multi_targeted import MultiTargeted
 from advkey.attacks.objective import Best, Objective, StepRule, ascend, within_range
+from advkey.models.ensemble import Ensemble
 
 _NEW_STEP_SHARE = 0.75
 
@@ -19,7 +20,12 @@ class AutoPgd(MultiTargeted):
     """Targeted Auto-PGD, on an objective that knows the rejection rule."""
 
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
     ) -> Best:
         return ascend(objective, _AdaptiveSteps(ball, objective.clean, steps))
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.objective import Objective
+from advkey.console import in_turn
 from advkey.models.ensemble import Ensemble
 from advkey.parameters import Values, parameter
 from advkey.threat import ThreatModel
@@ -104,7 +105,7 @@ def at_each_wrong_class(
 ) -> Candidates:
     """`run(clean, targets)` gives an image for each row of a batch of `size`."""
     sources, targets = (F.one_hot(labels, classes) == 0).nonzero().unbind(1)
-    batches = zip(sources.split(size), targets.split(size), strict=True)
+    batches = in_turn([*zip(sources.split(size), targets.split(size), strict=True)])
     return Candidates(
         torch.cat([run(images[rows], aims) for rows, aims in batches]), sources, targets
     )
@@ -115,5 +116,5 @@ def batch_by_batch(
 ) -> Candidates:
     """One candidate an image, from `run(clean, labels)`."""
     size = model.batch_size(images)
-    batches = zip(images.split(size), labels.split(size), strict=True)
+    batches = in_turn([*zip(images.split(size), labels.split(size), strict=True)])
     return Candidates(torch.cat([run(*batch) for batch in batches]))

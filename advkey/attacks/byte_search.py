@@ -18,6 +18,7 @@ from advkey.attacks.multi_targeted import MultiTargeted
 from advkey.attacks.objective import Best, Objective, gradients
 from advkey.devices import at_once
 from advkey.manifests.records import Count
+from advkey.models.ensemble import Ensemble
 from advkey.models.scorer import Scorer
 
 _FIRST_SHARE, _LAST_SHARE = 0.5, 0.02
@@ -35,9 +36,14 @@ class ByteSearch(MultiTargeted):
     restarts: Count = 0
 
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
     ) -> Best:
-        return _search(knowledge.proxy().scorers, objective, ball, steps)
+        return _search(model.scorers, objective, ball, steps)
 
 
 def _search(scorers: Sequence[Scorer], objective: Objective, ball: Constraint, steps: int) -> Best:

@@ -17,6 +17,8 @@ from advkey.attacks.knowledge import (
     count_within,
     nearest_training_images,
 )
+from advkey.attacks.outlook import Outlook
+from advkey.console import in_turn, report_done
 from advkey.threat import ThreatModel
 
 _GROUP_VALUES = 2**22  # pixel values in the images that are attacked side by side
@@ -43,14 +45,32 @@ class DecisionSearch:
         self._close_enough = (
             ball.threat.eps if ball.threat.is_bounded else 1 / ball.unit
         ) + TOLERANCE
+        self._is_hopeful = torch.ones_like(owners, dtype=torch.bool)
+        self._at_last_look, self._outlook = self.distance.clone(), Outlook()
         # Each pixel rounds up at its own fraction. Along a line they then change one at a time,
         # so a search can tell progress of less than a level.
         self._dither = torch.empty(self.clean.shape[1:], device=owners.device).uniform_(0.01, 0.99)
 
     @property
     def remaining(self) -> Tensor:
-        """The queries left for each image: none once it needs no more."""
-        return self._oracle.remaining[self._owners] * (self.distance > self._close_enough)
+        """The queries left for each image: none once it needs no more, or is given up."""
+        is_going = self._is_hopeful & (self.distance > self._close_enough)
+        return self._oracle.remaining[self._owners] * is_going
+
+    def give_up_hopeless(self) -> None:
+        """Under a budget, drop the images whose distance is shrinking too slowly to meet it."""
+        is_going = (self.remaining > 0) & self.distance.isfinite()
+        if not is_going.any():
+            return
+        done = int(self._oracle.spent[self._owners][is_going].min()) / self._oracle.limit
+        report_done(done)
+        if self.ball.threat.is_bounded and self._outlook.is_due(done):
+            now = self.distance.log()
+            gaps, gains = now - math.log(self._close_enough), self._at_last_look - now
+            self._is_hopeful[is_going] = self._outlook.within_reach(
+                gaps[is_going], gains[is_going], done
+            )
+            self._at_last_look = now
 
     def to_bytes(self, points: Tensor) -> Tensor:
         return (points + self._dither).clamp_(0, 255).to(torch.uint8)
@@ -101,7 +121,7 @@ class DecisionBased(ABC):
         assert isinstance(knowledge, KnowsQueries)
         found, ball = images.clone(), constraint_for(threat, images.shape[1:])
         everyone = torch.arange(len(images), device=images.device)
-        for owners in everyone.split(count_within(_GROUP_VALUES, images)):
+        for owners in in_turn(everyone.split(count_within(_GROUP_VALUES, images))):
             search = DecisionSearch(knowledge.oracle, ball, images[owners], labels[owners], owners)
             search.attempt(search.rows, search.clean)
             starts = _find_starts(knowledge, search)

@@ -38,13 +38,19 @@ class Eot(MultiTargeted):
     finalists: Count = 1
     steps: Steps = 40
     restarts: Count = 0
+    reach: Steps = 1000  # a lucky draw can win from far short of a quorum
 
     @classmethod
     def defaults(cls, knows: str, quick: bool) -> Values:
         return {"targets": 2, "screening_steps": 5, "steps": 15} if quick else {}
 
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
     ) -> Best:
         """Scores are too noisy to choose among iterates, so it takes the last."""
         moves, best = (

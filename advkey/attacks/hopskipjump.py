@@ -37,6 +37,7 @@ class HopSkipJump(DecisionBased):
         ball, far = search.ball, starts
         for round_number in count(1):
             points = search.bisect(rows, far)
+            search.give_up_hopeless()
             going = search.remaining[rows] > _RESERVE
             rows, points = rows[going], points[going]
             if not len(rows):

@@ -10,6 +10,7 @@ from advkey.attacks.constraints import Constraint, unit_length
 from advkey.attacks.knowledge import Knowledge
 from advkey.attacks.multi_targeted import MultiTargeted
 from advkey.attacks.objective import Best, Objective, StepRule, ascend
+from advkey.models.ensemble import Ensemble
 
 _DECAY = 0.9
 _PATH_LENGTH = 8  # all the steps together, in radii
@@ -21,9 +22,14 @@ class MomentumPgd(MultiTargeted):
     """PGD with momentum and shifted inputs, which transfers best."""
 
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
     ) -> Best:
-        model, clean = knowledge.proxy(), objective.clean
+        clean = objective.clean
 
         def shifted_logits(inputs: Tensor) -> Tensor:
             return torch.stack([scorer.relaxed(_shifted(inputs)) for scorer in model.scorers])

@@ -1,5 +1,6 @@
 """Aiming at one wrong class after another (Gowal et al., 2019), on the level's proxy."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +13,19 @@ from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.judge import wrong_and_accepted
 from advkey.attacks.knowledge import Knowledge, KnowsKey, Oracle
 from advkey.attacks.objective import Best, Objective
+from advkey.attacks.precision import for_search
+from advkey.console import in_turn, report_done
 from advkey.devices import fast_float32
 from advkey.manifests.records import Count
+from advkey.models.ensemble import Ensemble
 from advkey.parameters import Values, parameter
 from advkey.threat import KEYLESS_LEVELS, ThreatModel
+
+_FEW_TARGETS = 3  # more are first ranked by a short search
+_RANKING_SHARE = 4  # it takes one in so many of the screening steps
+_FEWEST_TRIED, _MOST_TRIED = 4, 16  # of the nearest targets, and as many of the rest
+_MOST_RENEWALS = 10
+_TRANSFERRING = 1 / 8  # of a surrogate's most promising targets, none is dropped
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,8 @@ class MultiTargeted(ABC):
     screening_steps: Steps = parameter(20, "Steps towards each of them, to choose the finalists.")
     finalists: Count = parameter(3, "Targets that get a full search. With 0, all of them do.")
     steps: Steps = parameter(100, "Steps of a full search.")
-    restarts: Count = parameter(2, "Further full searches towards the most promising target.")
+    restarts: Count = parameter(3, "Further full searches. A win starts their count again.")
+    reach: Steps = parameter(2, "Drop a target that needs this many times the best gain so far.")
 
     @classmethod
     def defaults(cls, knows: str, quick: bool) -> Values:
@@ -38,26 +49,33 @@ class MultiTargeted(ABC):
 
     @abstractmethod
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
-    ) -> Best: ...
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
+    ) -> Best:
+        """`model` is the level's proxy, perhaps in a lower precision."""
 
     def __call__(
         self, knowledge: Knowledge, threat: ThreatModel, images: Tensor, labels: Tensor
     ) -> Candidates:
-        rounds = [(self.targets, self.steps)]
+        rounds = [(self.targets, self.screening_steps if self.finalists else self.steps)]
+        if min(self.targets, knowledge.classes - 1) > _FEW_TARGETS:
+            rounds.insert(0, (self.targets, -(-rounds[0][1] // _RANKING_SHARE)))
         if self.finalists:
-            rounds = [(self.targets, self.screening_steps), (self.finalists, self.steps)]
+            rounds.append((self.finalists, self.steps))
         state = _Progress(self, knowledge, constraint_for(threat, images.shape[1:]), images, labels)
-        for number, (count, steps) in enumerate(rounds + [(1, self.steps)] * self.restarts):
-            ranked = state.promise.topk(min(count, knowledge.classes - 1)).indices
-            if number == 0:
-                state.promise.fill_(-torch.inf)  # from here on, it is how near each target has come
-            while ranked.shape[1] and len(rows := state.unbroken()):
-                # A few images take several targets at once, since a small batch is mostly overhead.
-                width = 1 if state.oracle else max(1, state.batch_size // len(rows))
-                for batch in rows.split(state.batch_size):
-                    state.pursue(batch, ranked[batch, :width], steps)
-                ranked = ranked[:, width:]
+        fast = for_search(knowledge.proxy(), images, labels)
+        for count, steps in in_turn(rounds):
+            state.sweep(fast, count, steps)
+        # What is left is near the threshold, where rounding matters.
+        fruitless = 0
+        for _ in range(self.restarts * _MOST_RENEWALS):
+            fruitless = 0 if state.sweep(knowledge.proxy(), 1, self.steps) else fruitless + 1
+            if fruitless == self.restarts:
+                break
         return Candidates(state.images, targets=state.targets)
 
 
@@ -72,45 +90,98 @@ class _Progress:
         clean: Tensor,
         labels: Tensor,
     ) -> None:
-        self._search, self._ball = partial(attack.search, knowledge), ball
+        self._search, self._reach, self._ball = (
+            partial(attack.search, knowledge),
+            attack.reach,
+            ball,
+        )
         self._model, self._clean, self._labels = knowledge.proxy(), clean, labels
         self._is_exact = isinstance(knowledge, KnowsKey)
-        self.oracle: Oracle | None = None if self._is_exact else getattr(knowledge, "oracle", None)
-        self.batch_size = self._model.batch_size(clean)
+        self._oracle: Oracle | None = None if self._is_exact else getattr(knowledge, "oracle", None)
         scores = self._model.rule.class_scores(self._model.logits(clean))
-        self.promise = scores.scatter(1, labels[:, None], -torch.inf)
-        self.images, self.targets = clean.clone(), self.promise.argmax(1)
+        self._promise = scores.scatter(1, labels[:, None], -torch.inf)
+        self.images, self.targets = clean.clone(), self._promise.argmax(1)
         self._best = torch.full_like(scores[:, 0], -torch.inf)  # infinite once an image is broken
+        self._has_searched, self._lowest_transfer = False, math.inf
 
-    def unbroken(self) -> Tensor:
+    def sweep(self, model: Ensemble, count: int, steps: int) -> bool:
+        """Search towards each image's `count` best targets, and say whether any image fell.
+
+        Some are always tried. The most that any has gained shows which others are within reach,
+        so a model whose gradients mislead, and whose gains are large, has none dropped.
+        """
+        before, ranked = self._promise.topk(min(count, self._promise.shape[1] - 1))
+        waiting, broken = self._unbroken().expand(ranked.shape).clone(), self._best.isposinf().sum()
+        goal, is_tried, gain = self._goal(before[waiting]), _always_tried(before, waiting), 0.0
+        if not self._has_searched:
+            self._promise.fill_(-torch.inf)  # from here on, it is how near each target has come
+        self._has_searched, size = True, model.batch_size(self._clean)
+        while True:
+            is_far = before < min(goal, self._lowest_transfer) - self._reach * gain
+            due = waiting & self._unbroken() & (is_tried | ~is_far)
+            if self._oracle:  # one query at a time, as the next may be needless or over budget
+                due &= due.cumsum(1) == 1
+            places, rows = due.T.nonzero()[:size].unbind(1)
+            if not len(rows):
+                return bool(self._best.isposinf().sum() > broken)
+            report_done(1 - float(waiting.float().mean()))
+            reached = self._pursue(model, rows, ranked[rows, places], steps)
+            gains = reached.where(reached.isfinite(), goal) - before[rows, places]
+            waiting[rows, places], gain = False, max(gain, gains.nan_to_num(0).max().item())
+
+    def _goal(self, promises: Tensor) -> float:
+        """A score that is no higher than a win needs. With no way to tell a win, it is -∞."""
+        if not (self._has_searched and len(promises) and (self._is_exact or self._oracle)):
+            return -math.inf
+        above = 0 if self._is_exact else int(_TRANSFERRING * len(promises))
+        return promises.topk(above + 1).values[-1].item()
+
+    def _unbroken(self) -> Tensor:
         going = self._best != torch.inf
-        if self.oracle:
-            going &= self.oracle.remaining > 0
-        return going.nonzero()[:, 0]
+        if self._oracle:
+            going &= self._oracle.remaining > 0
+        return going[:, None]
 
-    def pursue(self, rows: Tensor, aims: Tensor, steps: int) -> None:
-        """Search from each row's image towards each of its `aims`."""
-        model, width = self._model, aims.shape[1]
-        owners, targets = rows.repeat_interleave(width), aims.flatten()
-        labels = self._labels[owners]
+    def _pursue(self, model: Ensemble, rows: Tensor, targets: Tensor, steps: int) -> Tensor:
+        """Search from each row's image towards its target, and return the scores reached."""
+        labels, is_judges_own = self._labels[rows], model is self._model and rows.is_cpu
         objective = Objective(
             model.relaxed_logits,
             model.rule,
-            self._clean[owners],
+            self._clean[rows],
             targets,
             labels if self._is_exact else None,
-            exact_logits=None if labels.is_cpu else model.logits,
+            exact_logits=None if is_judges_own else self._model.logits,
         )
         with fast_float32(model.device):
-            found = self._search(objective, self._ball, steps)
+            found = self._search(model, objective, self._ball, steps)
         reached = found.scores
-        if self.oracle:
-            fooled = wrong_and_accepted(self.oracle.ask(found.images, owners), labels)
+        if self._oracle:
+            fooled = wrong_and_accepted(self._oracle.ask(found.images, rows), labels)
+            lowest = reached.masked_fill(~fooled, torch.inf).min().item()
+            self._lowest_transfer = min(self._lowest_transfer, lowest)
             reached = reached.masked_fill(fooled, torch.inf)
-        self.promise[owners, targets] = reached.maximum(self.promise[owners, targets])
-        furthest, place = reached.view(-1, width).max(1)
-        better = furthest > self._best[rows]
-        chosen = (torch.arange(len(rows), device=rows.device) * width + place)[better]
-        rows = rows[better]
-        self.images[rows], self.targets[rows] = found.images[chosen], targets[chosen]
-        self._best[rows] = furthest[better]
+        self._promise[rows, targets] = reached.maximum(self._promise[rows, targets])
+        furthest = self._best.scatter_reduce(0, rows, reached, "amax")
+        is_better = (reached == furthest[rows]) & (reached > self._best[rows])
+        # One search for each image, since a tie would write two results to one place.
+        places = torch.arange(len(rows), device=rows.device).masked_fill(~is_better, -1)
+        chosen = torch.full_like(self._labels, -1).scatter_reduce(0, rows, places, "amax")
+        chosen = chosen[chosen >= 0]
+        self.images[rows[chosen]], self.targets[rows[chosen]] = (
+            found.images[chosen],
+            targets[chosen],
+        )
+        self._best = furthest
+        return reached
+
+
+def _always_tried(promises: Tensor, waiting: Tensor) -> Tensor:
+    """A mask of the most promising targets, and of others that are evenly spread among the rest."""
+    total = int(waiting.sum())
+    count = min(max(_FEWEST_TRIED, total // _MOST_TRIED), _MOST_TRIED)
+    order = (
+        promises.masked_fill(~waiting, -torch.inf).flatten().argsort(descending=True, stable=True)
+    )
+    ranks = order.argsort().view(promises.shape)
+    return (ranks < count) | (ranks % max(1, total // count) == 0)

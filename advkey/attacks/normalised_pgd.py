@@ -17,6 +17,7 @@ from advkey.attacks.knowledge import Knowledge, nearest_training_images
 from advkey.attacks.multi_targeted import MultiTargeted
 from advkey.attacks.objective import Best, Objective, StepRule, ascend
 from advkey.manifests.records import Count
+from advkey.models.ensemble import Ensemble
 
 _DECAY = 0.8
 _FIRST_STEP = 0.25  # in radii
@@ -35,7 +36,12 @@ class NormalisedPgd(MultiTargeted):
     restarts: Count = 0
 
     def search(
-        self, knowledge: Knowledge, objective: Objective, ball: Constraint, steps: int
+        self,
+        knowledge: Knowledge,
+        model: Ensemble,
+        objective: Objective,
+        ball: Constraint,
+        steps: int,
     ) -> Best:
         start = ball.project(self.start(knowledge, objective).float(), objective.clean)
         return ascend(objective, _NormalisedSteps(ball, objective.clean, start, steps))

@@ -9,6 +9,7 @@ from advkey.attacks.base import Candidates, EachTarget, GradientAttack, batch_by
 from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.knowledge import Knowledge, KnowsKey
 from advkey.attacks.objective import Objective, StepRule, ascend, untargeted
+from advkey.attacks.precision import for_search
 from advkey.threat import ThreatModel
 
 _PATH_LENGTH = 2.5  # all the steps together, in radii: enough to cross the ball from any start
@@ -22,10 +23,14 @@ class Pgd(GradientAttack):
     ) -> Candidates:
         model, ball = self.model(knowledge), constraint_for(threat, images.shape[1:])
         is_exact = isinstance(knowledge, KnowsKey)  # a win on any other model is no promise
+        fast = for_search(model, images, labels) if is_exact else model
+        judge = None if fast is model else model.logits
 
         def run(clean: Tensor, labels: Tensor) -> Tensor:
             stop, score = labels if is_exact else None, partial(untargeted, model.rule)
-            objective = Objective(model.relaxed_logits, model.rule, clean, labels, stop, score)
+            objective = Objective(
+                fast.relaxed_logits, model.rule, clean, labels, stop, score, judge
+            )
             return ascend(objective, _EvenSteps(ball, clean, self.steps), is_exact).images
 
         return batch_by_batch(model, images, labels, run)

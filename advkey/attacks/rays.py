@@ -53,6 +53,7 @@ def _search(search: DecisionSearch, rows: Tensor, starts: Tensor) -> None:
         rays[won], radius = tried[won], nearer.where(won, radius)
         stride = torch.where(won, stride * _GALLOP, stride / _GALLOP)
         stride *= stride > _LEAST_GAIN
+        search.give_up_hopeless()
 
 
 def _next_move(

@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from advkey.attacks.objective import gradients, untargeted
 from advkey.audit.runner import Results, Runner
+from advkey.console import in_turn
 from advkey.manifests.records import Finding
 from advkey.threat import ThreatModel
 
@@ -18,22 +18,21 @@ _MOST_FLAT = 0.05
 
 def self_checks(runner: Runner, results: Results) -> list[Finding]:
     """`results` are those of one budget's cascade."""
-    white_box = [step for step in results if step.knows == "key" and not step.is_costly]
+    white_box = [step for step in results if step.is_white_box]
     if not white_box:
         return []
     threat, size = white_box[0].threat, len(runner.probe)
     slack, already_wrong = int(_SLACK * size), runner.misclassified()[:size]
-    broken = {step: already_wrong | runner.broken(found)[:size] for step, found in results.items()}
-    ours = _count(*(broken[step] for step in white_box))
+    ours = runner.wins_on_probe(results, white_box)
 
     def broken_at(other: ThreatModel) -> int:
         down = already_wrong.clone()
-        for step in (replace(step, threat=other) for step in white_box):
+        for step in in_turn([replace(step, threat=other) for step in white_box]):
             down |= runner.broken(runner.run(step, runner.probe[~down]))[:size]
-        return _count(down)
+        return int(down.sum())
 
-    unbounded = broken_at(replace(threat, eps=math.inf))
-    half, double = broken_at(threat.scaled(0.5)), broken_at(threat.scaled(2))
+    others = replace(threat, eps=math.inf), threat.scaled(0.5), threat.scaled(2)
+    unbounded, half, double = (broken_at(other) for other in in_turn(others))
     flat = _flat_gradients(runner, threat)
     verdicts = {
         "unbounded": (
@@ -49,24 +48,16 @@ def self_checks(runner: Runner, results: Results) -> list[Finding]:
             f"A member's gradient vanished on {flat} of {size} images.",
         ),
     }
-    # Against a vote, `weights` runs the same search on the same gradient, with other luck.
-    alike = "weights" if runner.attacker.plan.access.votes else None
-    others = [step for step in broken if step not in white_box and step.knows != alike]
-    if rivals := {step: _count(broken[step]) for step in others}:
-        rival = max(rivals, key=rivals.__getitem__)
+    if rival := runner.rival(results):
         verdicts["white-box"] = (
-            rivals[rival] <= ours + slack // 2,
-            f"They won on {ours} of {size} images; the best other attack, {rival.attack} at "
-            f"{rival.knows}, on {rivals[rival]}.",
+            not rival.leads,
+            f"They won on {ours} of {size} images; the best other attack, {rival.step.attack} at "
+            f"{rival.step.knows}, on {rival.wins}.",
         )
     return [
         Finding(check, *verdict, threat.norm, threat.eps, ["key"])
         for check, verdict in verdicts.items()
     ]
-
-
-def _count(*broken: Tensor) -> int:
-    return int(torch.stack(broken).any(0).sum())
 
 
 def _flat_gradients(runner: Runner, threat: ThreatModel) -> int:

@@ -12,12 +12,12 @@ from advkey.audit.runner import Results, Runner
 from advkey.audit.sampling import describe
 from advkey.audit.suite import FULL_EOT, OBLIVIOUS_PREFIX, Plan, Step
 from advkey.audit.surrogates import Attacker, SchemeAttacker
-from advkey.console import note
+from advkey.console import in_turn, note, overall_progress
 from advkey.jobs.placement import Placement
 from advkey.jobs.worker import Job
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import ModelFile
-from advkey.manifests.records import AttackDetails, Run
+from advkey.manifests.records import AttackDetails, Finding, Run
 from advkey.registry import require_unchanged
 from advkey.store.keyfile import KeyLike
 from advkey.store.scratch import Scratch
@@ -45,8 +45,8 @@ class Audit:
             f"Attacking {len(runner.samples):,} test images at {', '.join(map(str, plan.budgets))}."
         )
         if placement.is_spread:
-            if any(s.knows in ("scheme", "queries") and not s.is_costly for s in plan.steps):
-                runner.attacker.surrogate("surrogates")  # now, so that its members are spread too
+            for name in plan.trained_surrogates:  # now, so that no shard waits while one trains
+                runner.attacker.surrogate(name)
             jobs = [
                 Job(f"Shard {number + 1}", partial(self._attack_block, number))
                 for number in range(len(runner.blocks))
@@ -55,17 +55,27 @@ class Audit:
             for wave in (jobs[:1], jobs[1:]) if plan.cascades else (jobs,):
                 placement.run(wave, self.workspace.folder("jobs"))
 
-        results, findings = ({}, []) if plan.cascades else (runner.in_full(runner.blocks), [])
-        for budget in plan.budgets if plan.cascades else ():
-            if len(plan.budgets) > 1:
-                note(f"At {budget}:")
-            results |= (cascade := runner.cascade(budget, runner.blocks[1:]))
-            for found in self_checks(runner, cascade):
-                verdict = "passed" if found.passed else "FAILED"
-                note(f"Self-check '{found.check}' {verdict}. {found.detail}")
-                findings.append(found)
+        with overall_progress("Attacking"):
+            results, findings = (
+                self._cascades(runner) if plan.cascades else (runner.in_full(runner.blocks), [])
+            )
         details = AttackDetails([self._describe(step, runner) for step in results], findings)
         return Result(_columns(results, runner.samples), details, str(runner.attacker.device))
+
+    def _cascades(self, runner: Runner) -> tuple[Results, list[Finding]]:
+        results: Results = {}
+        findings = []
+        for budget in in_turn(self.plan.budgets):
+            if len(self.plan.budgets) > 1:
+                note(f"At {budget}:")
+            for is_checking in in_turn((False, True), (len(runner.samples), len(runner.probe) / 2)):
+                if not is_checking:
+                    results |= (cascade := runner.cascade(budget, runner.blocks[1:]))
+                for found in self_checks(runner, cascade) if is_checking else ():
+                    verdict = "passed" if found.passed else "FAILED"
+                    note(f"Self-check '{found.check}' {verdict}. {found.detail}")
+                    findings.append(found)
+        return results, findings
 
     def _describe(self, step: Step, runner: Runner) -> Run:
         plan, values = self.plan, self.plan.set_for(step)

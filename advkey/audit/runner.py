@@ -1,8 +1,9 @@
 """Running attacks: each in turn, and in an audit, as a cascade over the images still robust."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,18 +16,25 @@ from advkey.attacks.knowledge import KnowsQueries
 from advkey.audit.sampling import audit_order
 from advkey.audit.suite import JUDGED_DRAWS, PROBE_SIZE, Step
 from advkey.audit.surrogates import Attacker
-from advkey.console import note, progress
+from advkey.console import in_turn, note
 from advkey.devices import exact_float32, seed_other_generators, seeded
 from advkey.models.batches import halving_batches
 from advkey.store.scratch import Scratch
 from advkey.threat import ThreatModel
 
 _BLOCK_SIZE = 300
+_LUCK = 0.01  # of the probe
 _PIXELS_A_SHARD = 1_000_000
 _MEASURED_IMAGES, _MEASURED_VALUES = 1000, 1 << 25  # for a surrogate's accuracy
 
 Rows = dict[str, Tensor]  # images, position (among the attacked images), target, queries and won
 Results = dict[Step, list[Rows]]
+
+
+class Rival(NamedTuple):
+    step: Step
+    wins: int  # on the probe
+    leads: bool  # the white-box attacks, by more than luck
 
 
 class Runner:
@@ -49,35 +57,62 @@ class Runner:
     def run(self, step: Step, positions: Tensor) -> list[Rows]:
         shard_size = max(1, _PIXELS_A_SHARD // self.images[0, 0].numel())
         found = []
-        with progress(f"{step.attack} at {step.knows}", len(positions)) as advance:
-            for shard in positions.split(shard_size) if len(positions) else ():
-                work = partial(self._attack, step, shard)
-                work = partial(halving_batches, work, self._batch_size)
-                found.append(self._kept([step.label, shard.tolist()], work))
-                advance(len(shard))
+        for shard in in_turn(positions.split(shard_size) if len(positions) else ()):
+            work = partial(halving_batches, partial(self._attack, step, shard), self._batch_size)
+            found.append(self._kept([step.label, shard.tolist()], work))
         return found
 
     def in_full(self, blocks: Sequence[Tensor]) -> Results:
         """Every attack on every image of these blocks."""
         return {
-            step: [rows for block in blocks for rows in self.run(step, block)]
-            for step in self.plan.steps
+            step: [rows for block in _by_size(blocks) for rows in self.run(step, block)]
+            for step in in_turn(self.plan.steps)
         }
 
     def cascade(self, budget: ThreatModel, blocks: Sequence[Tensor]) -> Results:
         """Every attack on the probe, and in these further blocks, on the images still robust."""
         broken, attacked = self.misclassified(), torch.cat([self.probe, *blocks])
         results: Results = {}
-        for step in self.plan.at(budget):
-            found = self.run(step, self.probe)
-            is_worth_it = not (results and step.is_costly) or (self.broken(found) & ~broken).any()
-            for block in blocks if is_worth_it else ():
-                found += self.run(step, block[~broken[block]] if results else block)
+
+        def steps() -> Iterator[Step]:
+            yield from in_turn(self.plan.at(budget))
+            if (
+                (harder := self.plan.harder(budget))
+                and (rival := self.rival(results))
+                and rival.leads
+            ):
+                yield harder
+
+        for step in steps():
+            found: list[Rows] = []
+            for block in _by_size([self.probe, *blocks]):
+                is_whole = block is self.probe or not results
+                if (
+                    is_whole
+                    or not step.is_costly
+                    or (self.broken(found) & ~broken)[self.probe].any()
+                ):
+                    found += self.run(step, block if is_whole else block[~broken[block]])
             broken |= self.broken(found)
             count = f"{broken[attacked].sum()} of {len(attacked)}"
             note(f"{step.knows}, {step.attack}: {count} images are broken.")
             results[step] = found
         return results
+
+    def rival(self, results: Results) -> Rival | None:
+        """The best of the attacks that the white-box ones should match, if both kinds have run."""
+        # Against a vote, `weights` runs the same search on the same gradient, with other luck.
+        alike = "weights" if self.plan.access.votes else None
+        others = [step for step in results if not step.is_white_box and step.knows != alike]
+        if not (others and (white_box := [step for step in results if step.is_white_box])):
+            return None
+        counts = {step: self.wins_on_probe(results, [step]) for step in others}
+        best, ours = max(counts, key=counts.__getitem__), self.wins_on_probe(results, white_box)
+        return Rival(best, counts[best], counts[best] > ours + int(_LUCK * len(self.probe)))
+
+    def wins_on_probe(self, results: Results, steps: Sequence[Step]) -> int:
+        found = [rows for step in steps for rows in results[step]]
+        return int((self.misclassified() | self.broken(found))[self.probe].sum())
 
     def broken(self, found: list[Rows]) -> Tensor:
         """For each attacked image, whether any of these rows wins on it."""
@@ -155,3 +190,7 @@ class Runner:
         if (rows := self._scratch.load(label)) is None:
             self._scratch.save(label, rows := compute())
         return rows
+
+
+def _by_size(blocks: Sequence[Tensor]) -> Iterator[Tensor]:
+    return in_turn(blocks, [len(block) for block in blocks])

@@ -23,11 +23,12 @@ _SUITE = {
     "scheme": ("momentum", "byte-search"),
     "queries": ("momentum", "byte-search", "rays", "hopskipjump"),
     "weights": ("apgd", "momentum", "byte-search"),
-    "key": ("byte-search", "apgd", "creep", "lure", "square"),
+    "key": ("byte-search", "apgd", "creep", "lure", "sparse-pgd", "square", "sparse-rs"),
 }
 # Against a vote, each pass is many, and a search that ignores the noise follows only noise.
 _VOTE_SUITE = _SUITE | {"scheme": ("eot",), **dict.fromkeys(LEVELS[2:], ("redraw",))}
-_COSTLY = ("rays", "hopskipjump", "square")  # thousands of passes an image
+_COSTLY = ("rays", "hopskipjump", "square", "sparse-rs")  # thousands of passes an image
+HARDER = "blurred-pgd"  # runs only if a lesser attack beats the white-box ones
 # Where the gradient is true, the byte search is only a quick first pass.
 _FIRST_PASS: Values = {"targets": 2, "steps": 20, "finalists": 0, "restarts": 0}
 
@@ -50,6 +51,10 @@ class Step:
     def is_costly(self) -> bool:
         return self.attack in _COSTLY
 
+    @property
+    def is_white_box(self) -> bool:
+        return self.knows == "key" and not self.is_costly
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -63,6 +68,11 @@ class Plan:
 
     def at(self, budget: ThreatModel) -> list[Step]:
         return [step for step in self.steps if step.threat.budget == budget]
+
+    def harder(self, budget: ThreatModel) -> Step | None:
+        """The further search for a model whose gradient turns out to mislead."""
+        can_run = budget.norm in entry_for(HARDER).norms and not self.access.votes
+        return Step(HARDER, replace(budget, knows="key")) if can_run else None
 
     def set_for(self, step: Step) -> Values:
         """What the user set."""
@@ -83,6 +93,17 @@ class Plan:
         whole = set(_attacks_at(step.knows, step.threat.norm, self.access))
         is_cut = whole - {other.attack for other in self.steps if other.knows == step.knows}
         return bool(self.settings.quick or starved or is_cut or not self.settings.audit)
+
+    @property
+    def trained_surrogates(self) -> list[str]:
+        """The names of the models that its attackers will have to train."""
+        trained = {"nothing": "shadow", "scheme": "surrogates", "queries": "surrogates"}
+        names = (
+            "code shadows" if step.attack.startswith("shared-codes") else trained.get(step.knows)
+            for step in self.steps
+            if entry_for(step.attack).needs != "labels"
+        )
+        return list(dict.fromkeys(filter(None, names)))
 
     @property
     def cascades(self) -> bool:

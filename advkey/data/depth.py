@@ -11,9 +11,8 @@ from advkey.data.files import Unusable
 from advkey.errors import AdvkeyError
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import NDArray
-
-    from advkey.data.images import Pixels
 
 Peak = tuple[float, str]  # an image's largest value, and its name
 
@@ -42,7 +41,7 @@ def choose_white(peaks: Iterable[Peak]) -> int | None:
     return white
 
 
-def scaled(values: NDArray[Any], white: int | None) -> Pixels:
+def scaled(values: NDArray[Any], white: int | None) -> NDArray[np.uint8]:
     """As bytes. With no `white`, only values that can mean one thing are taken."""
     low, high = values.min(), values.max()
     if white is None and values.dtype.kind == "f" and high <= 1:
@@ -55,7 +54,5 @@ def scaled(values: NDArray[Any], white: int | None) -> Pixels:
     white = white or FULL
     if not (low >= 0 and high <= white):
         raise Unusable(f"its pixel values are not between 0 and {white}. See --bit-depth")
-    pixels: Pixels = (values // 256 if white == FULL else (values * (255 / white)).round()).astype(
-        "u1"
-    )
-    return pixels
+    levels: NDArray[Any] = values // 256 if white == FULL else (values * (255 / white)).round()
+    return levels.astype("u1")

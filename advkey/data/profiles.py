@@ -35,7 +35,7 @@ _MNIST = Profile(
     paper_network="lenet-wide",
     paper_epochs=150,
     fast_epochs=(12, 16),
-    hardened_epochs=6,
+    hardened_epochs=20,
 )
 _CIFAR10 = replace(
     _MNIST,
@@ -45,13 +45,13 @@ _CIFAR10 = replace(
     paper_network="zhu-resnet50",
     paper_epochs=400,
     fast_epochs=(6, 48),
-    hardened_epochs=10,
+    hardened_epochs=18,
 )
 _IMAGENETTE = replace(
     _CIFAR10, size=(224, 224), eps={"linf": 4 / 255, "l2": 3.0, "l0": 100}, paper_epochs=600
 )
 _FASHION_MNIST = replace(
-    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=10
+    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=40
 )
 
 PROFILES = {

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 from advkey.data.profiles import Profile
 from advkey.defenses.design import NO_TRANSFORM, Design
-from advkey.defenses.schedule import LONG_RUN, Schedule, ScheduleOptions, fast
+from advkey.defenses.schedule import Schedule, ScheduleOptions, fast
 from advkey.errors import AdvkeyError
 
 _CLIPPED = (0.05, 0.3)  # the least ε that is worth a clip, and the widest clip
+_LARGE = 0.15  # an ε
+_SHARE = 0.7  # of any other ε
+_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 16, 1e-3  # robust filters are far from pretrained ones
 
 
 def design(profile: Profile, classes: int, members: int = 1) -> Design:
@@ -23,13 +26,27 @@ def design(profile: Profile, classes: int, members: int = 1) -> Design:
 
 
 def schedule(asked: ScheduleOptions) -> Schedule:
-    """Passes are dear, so they go to epochs before attack steps or augmentation."""
+    """Passes are dear, so they go to epochs before attack steps.
+
+    A network that is robust at ε/2 can be right or reject at ε (Tramèr, 2022), so it trains below
+    ε. At a large ε it learns to round its input, which holds only as far as it was trained.
+    """
     if asked.kind != "fast":
         raise AdvkeyError("--defense hardened is from no paper: drop --schedule.")
-    chosen, eps = fast(asked, "fast-strided", asked.profile.hardened_epochs), asked.eps
+    eps, is_linf = asked.eps, asked.norm == "linf"
+    is_large = is_linf and eps >= _LARGE
+    if asked.pretrained:
+        asked = replace(asked, epochs=asked.epochs or _FINE_TUNING_EPOCHS)
+    chosen = fast(asked, "fast-smooth", asked.profile.hardened_epochs)
+    if asked.is_small:
+        augmentation = "mirror-and-nudge" if asked.profile.mirror else "nudge"
+    else:
+        augmentation = "mirror" if asked.profile.mirror else "shift"
     return replace(
         chosen.adversarial(eps, asked.norm),
-        inner_steps=1 if eps < 0.15 else 2,
-        clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] and asked.norm == "linf" else 0.0,
-        augmentation="mirror" if asked.profile.mirror and chosen.epochs > LONG_RUN else "none",
+        learning_rate=_FINE_TUNING_RATE if asked.pretrained else chosen.learning_rate,
+        augmentation=augmentation,
+        inner_steps=2 if is_large else 1,
+        inner_share=1.0 if is_large else _SHARE,
+        clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] and is_linf else 0.0,
     )

@@ -8,13 +8,13 @@ from advkey.schema import optional
 from advkey.shape import Shape
 
 SCHEDULE_KINDS = ("fast", "paper")
-OUR_NETWORKS = ("fast-small", "fast-residual", "fast-strided")
+OUR_NETWORKS = ("fast-small", "fast-residual", "fast-strided", "fast-smooth")
 LENET = "lenet-wide"
-LONG_RUN = 24  # epochs
+_LONG_RUN = 24  # epochs
 
 _FINE_TUNING_EPOCHS = 2
 _DETECTOR_BATCH = 100
-_FEWEST_STEPS = 400  # small data sets get more epochs
+FEWEST_STEPS = 400  # small data sets get more epochs
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Schedule:
     adversarial_norm: str = optional("linf")
     objective: str = "label"  # a name in objectives.OBJECTIVES
     inner_steps: int = 0  # of the attack within `adversarial_eps`
+    inner_share: float = optional(1.0)  # of `adversarial_eps` that this attack may use
     inner_stride: float | None = None  # on the 0–1 scale; None for long steps that shrink
     steps: int | None = None  # end the run after this many, if that is sooner
     clip: float = 0.0  # the network reads values this near to black, or to white, alike
@@ -68,7 +69,7 @@ class Schedule:
     def undefended(self) -> "Schedule":
         """How the same network would be trained by someone who expects no attack."""
         unattacked = replace(self, objective="label", adversarial_eps=0.0, inner_steps=0, clip=0.0)
-        return replace(unattacked, noise=0.0, adversarial_norm="linf")
+        return replace(unattacked, noise=0.0, adversarial_norm="linf", inner_share=1.0)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def fast(asked: ScheduleOptions, network: str, usual_epochs: int | None = None) 
     steps_an_epoch = max(1, asked.images // batch_size)
     if epochs is None:
         epochs = usual_epochs or asked.profile.fast_epochs[asked.multi_bit]
-        epochs = max(epochs, min(40, -(-_FEWEST_STEPS // steps_an_epoch)))
+        epochs = max(epochs, min(40, -(-FEWEST_STEPS // steps_an_epoch)))
         epochs = _FINE_TUNING_EPOCHS if asked.pretrained else epochs
     optimiser, learning_rate = "adamw", 2e-3
     if asked.pretrained:  # large steps would erase its filters
@@ -125,7 +126,7 @@ def fast(asked: ScheduleOptions, network: str, usual_epochs: int | None = None) 
         learning_rate = round(min(0.1, scale / (epochs * steps_an_epoch) ** 0.5), 3)
     augmentation = "warp"
     if asked.profile.mirror:
-        augmentation = "mirror-and-erase" if epochs > LONG_RUN else "mirror"
+        augmentation = "mirror-and-erase" if epochs > _LONG_RUN else "mirror"
     return Schedule(
         arch,
         None,

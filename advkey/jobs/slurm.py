@@ -17,6 +17,8 @@ from advkey.registry import import_extra
 _MINUTES = 240
 _LONGEST_PAUSE = 30.0
 _QUEUE_TRIES = 20
+_WITHHELD = ("ADVKEY_KEY_HEX", "SLURM_", "SLURMD_", "SUBMITIT_")
+_RESULT_SECONDS = 15  # that a shared file system may take to show the result of a job
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Slurm:
         except KeyboardInterrupt:
             subprocess.run(["scancel", array], check=False)
             raise
-        return [_outcome(job) for job in submitted]
+        deadline = time.monotonic() + _RESULT_SECONDS
+        return [_outcome(job, deadline) for job in submitted]
 
     def _submit(self, jobs: Sequence[Job], device: str | None, logs: Path) -> list[Any]:
         from unittest.mock import patch
@@ -58,9 +61,13 @@ class Slurm:
             gres=f"gpu:{self.gpus}" if self.gpus else None,
             signal_delay_s=10,
         )
-        # Slurm would keep a copy of the environment in its own files.
-        with patch.dict(os.environ):
-            os.environ.pop("ADVKEY_KEY_HEX", None)
+        # Slurm keeps a copy of the environment, and srun takes an outer job's variables as options.
+        passed_on = {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith("SLURM_CONF") or not name.startswith(_WITHHELD)
+        }
+        with patch.dict(os.environ, passed_on, clear=True):
             try:
                 return list(executor.map_array(Job.__call__, jobs, [device] * len(jobs)))
             except submitit.core.utils.FailedJobError as error:
@@ -70,7 +77,9 @@ class Slurm:
 def _is_queued(array: str) -> bool:
     """From the queue itself: submitit asks `sacct`, which needs an accounting database."""
     for _ in range(_QUEUE_TRIES):  # a busy controller may not answer for a while
-        queue = subprocess.run(["squeue", "--me", "-ho", "%F"], capture_output=True, text=True)
+        queue = subprocess.run(
+            ["squeue", "--all", "--me", "-ho", "%F"], capture_output=True, text=True
+        )
         if not queue.returncode:
             return array in queue.stdout.split()
         time.sleep(_LONGEST_PAUSE)
@@ -80,12 +89,15 @@ def _is_queued(array: str) -> bool:
     )
 
 
-def _outcome(job: Any) -> Failure | None:
+def _outcome(job: Any, deadline: float) -> Failure | None:
     from submitit.core.utils import UncompletedJobError
 
     died = Failure(f"it died or ran out of time; see {job.paths.stderr}.")
-    if not job.paths.result_pickle.exists():
-        return died
+    result = job.paths.result_pickle
+    while result not in [*result.parent.glob("*")]:  # a listing refreshes NFS's cache
+        if time.monotonic() > deadline:
+            return died
+        time.sleep(0.5)
     try:
         failure: Failure | None = job.result()
     except UncompletedJobError:

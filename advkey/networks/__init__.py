@@ -8,6 +8,7 @@ NETWORKS = Registry(
         "fast-small": "advkey.networks.fast:small",
         "fast-residual": "advkey.networks.fast:residual",
         "fast-strided": "advkey.networks.fast:strided",
+        "fast-smooth": "advkey.networks.fast:smooth",
         "lenet": "advkey.networks.papers:lenet",
         "lenet-wide": "advkey.networks.papers:lenet_wide",
         "zhu-resnet50": "advkey.networks.zoo:zhu_resnet50",

@@ -42,6 +42,29 @@ def strided(shape: Shape, outputs: int) -> nn.Module:
     )
 
 
+def smooth(shape: Shape, outputs: int) -> nn.Module:
+    """For adversarial training, which gains from width, and from SiLU's smooth gradient. Each
+    stage halves the image and adds a residual layer."""
+    channels, height, width = shape
+    is_small = channels == 1 and max(height, width) <= 48
+    first = _Halving(channels, 32 if is_small else 64, 6, stride=2, padding=2, bias=False)
+    layers, height, width = _finished(first, activation=nn.SiLU), height // 2, width // 2
+    while max(height, width) > 24:
+        layers += _layer(64, 64, stride=2, activation=nn.SiLU)
+        height, width = -(-height // 2), -(-width // 2)
+    for filters in (first.out_channels, 2 * first.out_channels):
+        layers.append(_Residual(*_layer(filters, filters, activation=nn.SiLU)))
+        layers += _layer(filters, 2 * filters, stride=2, activation=nn.SiLU)
+        height, width = -(-height // 2), -(-width // 2)
+    if is_small:  # where a stroke lies matters, so nothing is pooled
+        layers += [nn.Flatten(), nn.Linear(2 * filters * height * width, 256, bias=False)]
+        layers += [nn.BatchNorm1d(256, momentum=0.2), nn.SiLU()]
+    else:
+        layers += [_Residual(*_layer(256, 256, activation=nn.SiLU))]
+        layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(256, outputs))
+
+
 def residual(shape: Shape, outputs: int) -> nn.Module:
     """For colour or larger images: a stem that leaves about 32×32 places, then three stages."""
     channels, side = shape[0], max(shape[1:])
@@ -106,12 +129,21 @@ class _Residual(nn.Module):
 
 
 def _layer(
-    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, pool: bool = False
+    inputs: int,
+    outputs: int,
+    kernel: int = 3,
+    stride: int = 1,
+    pool: bool = False,
+    activation: type[nn.ReLU | nn.SiLU] = nn.ReLU,
 ) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return _finished(convolution, pool)
+    return _finished(convolution, pool, activation)
 
 
-def _finished(convolution: nn.Conv2d, pool: bool = False) -> list[nn.Module]:
+def _finished(
+    convolution: nn.Conv2d, pool: bool = False, activation: type[nn.ReLU | nn.SiLU] = nn.ReLU
+) -> list[nn.Module]:
     norm = nn.BatchNorm2d(convolution.out_channels, momentum=0.2)
-    return [convolution, *([nn.MaxPool2d(2)] if pool else []), norm, nn.ReLU(inplace=True)]
+    # In place, SiLU would have to copy its input for the gradient.
+    activate = activation(inplace=activation is nn.ReLU)
+    return [convolution, *([nn.MaxPool2d(2)] if pool else []), norm, activate]

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from advkey.console import note
 from advkey.data import sources
 from advkey.data.catalog import CATALOG
+from advkey.jobs.worker import Job
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.records import Counts, DataDetails
 from advkey.recipes.jobs import AttackJob, Line, ModelJob, attacks_of, by_subject, steps_of
@@ -121,7 +124,15 @@ class Stages:
     def _evaluation(self, lines: list[Line]) -> Made:
         def call(model: Path, *attacks: Path) -> Path:
             config = EvaluateConfig(model=model, attacks=attacks, members=subject.members)
-            return run_evaluate(config, replace(self.context, device=self.context.placement.home))
+            context, placement = self.context, self.context.placement
+            if placement.slurm:  # the machine that submits is no place for the work
+                with suppress(NotCached):
+                    return run_evaluate(
+                        config, replace(context, artifacts=DryWorkspace(context.workspace.root))
+                    )
+                job = Job("The evaluation", partial(_evaluate_on, config, context))
+                placement.run([job], context.workspace.folder("jobs"))
+            return _evaluate_on(config, context, placement.home)
 
         subject = lines[0].subject
         inputs = self.model(subject.model), *map(self.attack, attacks_of(lines).values())
@@ -156,6 +167,10 @@ class Stages:
 
     def _describe(self, line: Line) -> str:
         return f"{line.source}, {line.label or line.subject.model.defense}"
+
+
+def _evaluate_on(config: EvaluateConfig, context: Context, device: str | None) -> Path:
+    return run_evaluate(config, replace(context, device=device))
 
 
 def _would_download(source: str, data: StrPath | None) -> bool:

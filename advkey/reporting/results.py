@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 
 from advkey.attacks import CATALOGUE
+from advkey.audit.suite import HARDER
 from advkey.intervals import is_beyond_chance, within_tries
 from advkey.manifests.records import EvaluationDetails, Finding, Proof, Run
 from advkey.manifests.results import CLEAN, PROVEN, EvaluationFile
@@ -77,6 +78,7 @@ class ModelResults:
             return Counter(
                 (r.attack, r.partial, r.quick, r.queries, r.other_model, spelt_parameters(r))
                 for r in own
+                if not (r.probe and r.attack == HARDER)  # an audit adds it where it is needed
             )
 
         def audits(model: ModelResults, level: str) -> set[bool | None]:

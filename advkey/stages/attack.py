@@ -18,7 +18,7 @@ from advkey.store.scratch import Scratch, produce_resumably
 from advkey.store.workspace import Request, Result
 from advkey.threat import FULL_QUERIES, LEVELS, NORMS
 
-_ALGORITHM = 3
+_ALGORITHM = 4
 
 
 @dataclass(frozen=True, kw_only=True)

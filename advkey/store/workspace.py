@@ -244,7 +244,10 @@ def _require_replaceable(path: Path, request: Request, force: bool) -> None:
 def _manifest(path: Path, request: Request, result: Result, seconds: float) -> Manifest:
     inputs: dict[str, list[Link]] = {}
     for kind, digest, source in request.links:
-        relative = Path(os.path.relpath(source.resolve(), path.resolve().parent))
+        try:
+            relative = Path(os.path.relpath(source.resolve(), path.resolve().parent))
+        except ValueError:  # on another of Windows' drives, so it will count as moved
+            relative = Path(source.name)
         inputs.setdefault(kind, []).append(Link(digest, relative.as_posix()))
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     return Manifest(

@@ -66,7 +66,10 @@ def _spread(images: Tensor, *shape: int) -> Tensor:
 
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda images: images,
+    "shift": lambda images: _shifted(images, _SHIFT_SHARE),
+    "nudge": lambda images: _shifted(images, 0),  # by one pixel
     "mirror": mirror,
+    "mirror-and-nudge": lambda images: mirror(images, 0),
     "mirror-and-erase": mirror_and_erase,
     "warp": warp,
     "trivial": trivial,

@@ -42,8 +42,10 @@ def train_model(
     """The contents of the model file, from members that are trained here or as jobs."""
     fitting = Fitting(plan, workspace, placement.home, force)
     if placement.is_spread:
-        placement.run(fitting.jobs(), workspace.folder("jobs"))
+        if force:  # once and here, or each retry of a job would start again
+            fitting.forget()
         fitting = replace(fitting, force=False)
+        placement.run(fitting.jobs(), workspace.folder("jobs"))
     return fitting.model()
 
 
@@ -139,8 +141,19 @@ class Fitting:
         return [
             Job(f"Member {index + 1}", partial(_fit_on, replace(self), index))
             for index in range(self.plan.design.members)
-            if self.force or not self._is_cached(index)
+            if not self._is_cached(index)
         ]
+
+    def forget(self) -> None:
+        """Remove these members from the cache, with any unfinished work on them."""
+        for index in range(self.plan.design.members):
+            requests = [self._network_request(index)]
+            if self.plan.design.guard and (network := self.workspace.cached(requests[0])):
+                requests.append(self._detector_request(network))
+            for request in requests:
+                Scratch(self.workspace.root, request.cache_key).clear()
+                if found := self.workspace.cached(request):
+                    found.path.unlink()
 
     def _given(self, index: int) -> tuple[Spec, bytes, Tensor]:
         secrets, design = self.plan.encoded.tensors(), self.plan.design

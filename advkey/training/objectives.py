@@ -50,18 +50,14 @@ class TrainingContext:
             else Box(clean, eps, schedule.clip)
         )
         relaxed = Scorer.of(member).relaxed if member.table is not None else self._on_floats
-        was_training = member.network.training
-        member.network.eval()
         with self._precision():
-            found = ascend_within(
+            return ascend_within(
                 region,
                 lambda inputs: score(relaxed(inputs).float()),
                 clean if from_clean else region.anywhere(),
                 schedule.inner_steps,
                 schedule.inner_stride,
             )
-        member.network.train(was_training)
-        return found
 
     def wrongness(self, labels: Tensor) -> Callable[[Tensor], Tensor]:
         """From logits, the log-likelihood of any wrong class. A rejection adds nothing to it."""
@@ -81,7 +77,8 @@ class TrainingContext:
 
     def _precision(self) -> torch.autocast:
         device = self.member.codebook.device.type
-        return torch.autocast(device, torch.bfloat16, enabled=self.in_bfloat16)
+        # Within any other autocast block, its cache would keep the first step's weights for ever.
+        return torch.autocast(device, torch.bfloat16, self.in_bfloat16, cache_enabled=False)
 
 
 def label_loss(logits: Tensor, labels: Tensor, codebook: Tensor | None, smoothing: float) -> Tensor:
@@ -112,7 +109,9 @@ def detector(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Num
     """
     others = (labels == 0).nonzero()[:: 1 if context.schedule.inner_stride else 2, 0]
     images = images.clone()
+    context.member.network.eval()  # a batch of one label has other statistics
     images[others] = context.attacked(images[others], lambda z: z[:, 0], ramp, from_clean=True)
+    context.member.network.train()
     return label(context, images, labels, ramp)
 
 
@@ -121,7 +120,8 @@ def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, ramp: 
 
     No clean image is shown: beside them, a network learns to spot this one attack and reject it.
     """
-    return label(context, context.attacked(images, context.wrongness(labels), ramp), labels, ramp)
+    share = ramp * context.schedule.inner_share
+    return label(context, context.attacked(images, context.wrongness(labels), share), labels, ramp)
 
 
 def consistency(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from advkey.defenses import SCHEDULES
 from advkey.defenses.design import Design
-from advkey.defenses.schedule import LENET, SCHEDULE_KINDS, Schedule, ScheduleOptions
+from advkey.defenses.schedule import FEWEST_STEPS, LENET, SCHEDULE_KINDS, Schedule, ScheduleOptions
 from advkey.errors import AdvkeyError, require_known
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, TrainedFile, foreign_digests
@@ -16,7 +16,8 @@ from advkey.store.folders import SURROGATES
 from advkey.store.workspace import Request
 from advkey.threat import ThreatModel
 
-_ALGORITHM = 3
+_ALGORITHM = 4
+_SURROGATES_SHARE = 12  # they train for one in so many of an adversarial run's epochs
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,12 @@ def choose_schedule(design: Design, asked: ScheduleOptions, undo_table: bool = F
 
 
 def attackers_schedule(victim: TrainedFile) -> Schedule:
-    """The victim's own, except for Zhu's on a LeNet, which a short `fast` run matches."""
+    """The victim's own, except where it is long and a short run points the same way."""
     own = victim.schedule
+    if own.objective == "adversarial":
+        steps = own.steps_an_epoch(victim.data.counts.train)
+        fewest = max(-(-own.epochs // _SURROGATES_SHARE), -(-FEWEST_STEPS // steps))
+        return replace(own, epochs=min(own.epochs, fewest))
     if (own.arch, own.decay, own.objective) != (LENET, "halving", "label"):
         return own
     asked = replace(schedule_options(victim.design, victim.data), arch=LENET)

@@ -75,6 +75,16 @@ def test_under_tanh_it_still_finds_the_fewest_pixels(build_linear, build_knowled
     assert extra.max() <= 1 and extra.mean() < 0.3
 
 
+@pytest.mark.parametrize("name", ["sparse-pgd", "sparse-rs"])
+def test_sparse_attacks_win_with_the_fewest_pixels(build_linear, build_knowledge, name):
+    linear = build_linear(count=40)
+    fewest = fewest_pixels(linear)
+    task = replace(linear.task("l0", float(fewest.median())), quick=True)
+    found = named(name)(build_knowledge("key", linear.ensemble, task), task).images
+    assert task.ball.contains(found, linear.images).all()
+    assert torch.equal(linear.ensemble.predict(found) != linear.labels, fewest <= fewest.median())
+
+
 def test_under_tanh_black_pixels_move_less(linear, build_knowledge):
     images = linear.images * (linear.images > 128)
     task = replace(linear.task("l2"), images=images, labels=linear.ensemble.predict(images))

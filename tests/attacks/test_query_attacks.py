@@ -59,7 +59,13 @@ def test_bounded_wins_stop_early_and_losses_stay_within_budget(run, linear, atta
     _, won, spent = run(attack, linear, linear.task(norm, eps), queries)
     assert 0 < won.sum() < len(won)
     assert torch.equal(won, optimum <= eps)
-    assert spent[won].max() < queries / 2 < spent[~won].min()
+    assert spent[won].max() < queries / 2
+
+
+@each_attack
+def test_hopeless_images_are_given_up(run, linear, attack, norm, queries):
+    _, won, spent = run(attack, linear, linear.task(norm, 2 / 255), queries)
+    assert not won.any() and spent.max() < 0.6 * queries
 
 
 @each_attack

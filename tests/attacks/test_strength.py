@@ -17,11 +17,12 @@ SLACK = {
     "byte-search": {"linf": 1.05, "l2": 1.05},
     "creep": {"linf": 1.05, "l2": 1.05},
     "lure": {"linf": 1.05, "l2": 1.05},
+    "blurred-pgd": {"linf": 1.05, "l2": 1.05},
     "eot": {"linf": 1.05, "l2": 1.05},
     "momentum": {"linf": 1.6, "l2": 3},
     "hopskipjump": {"linf": 1.05, "l2": 1.05},
     "rays": {"linf": 1.05},
-    "square": {"linf": 1.2},
+    "square": {"linf": 1.2, "l2": 1.5},
     "pgd": {"linf": 1.05, "l2": 1.05},
     "noise": {"linf": 5},
     "targeted-pgd": {"linf": 1.05, "l2": 1.05},
@@ -42,7 +43,8 @@ SLACK = {
     "algorithm1-pgd": {"linf": 1.05},
     "algorithm1-cw": {"l2": 3},
 }
-IN_L0 = {"cw-l0", "tanh-cw-l0"}  # test_cw.py holds these against the fewest pixels
+# test_cw.py holds these against the fewest pixels.
+IN_L0 = {"cw-l0", "tanh-cw-l0", "sparse-pgd", "sparse-rs"}
 SPARED = {"art-cw": 1, "shared-codes-art-cw": 1}  # ART's ten steps do not always arrive
 
 

@@ -18,6 +18,7 @@ from advkey.store.artifact import Artifact
 from advkey.store.keyfile import find_key, write_key
 
 ATTACK = {"attack": "byte-search", "samples": PROBE_SIZE + 5, "quick": True}
+RECIPE = "encode.defense = 'plain'\ntrain.steps = 1\n[[attacks]]\nattack = 'none'\n"
 DIES_ONCE = """
 import os, pathlib
 def network(shape, outputs):
@@ -82,7 +83,7 @@ def test_cluster_options_that_do_not_fit(cli, model):
 @pytest.mark.skipif(
     not (slurm_cluster.IS_AVAILABLE or os.environ.get("ADVKEY_NEED_SLURM")), reason="needs Slurm"
 )
-def test_a_real_slurm(digits, user_module, tmp_path, tmp_path_factory, monkeypatch):
+def test_a_real_slurm(cli, digits, user_module, tmp_path, tmp_path_factory, monkeypatch):
     write_key(key := tmp_path / "key.safetensors", master := find_key(None))
     encoded = advkey.encode_dataset(digits, members=2)
     train = partial(advkey.train, encoded, arch=f"{user_module(DIES_ONCE)}:network", epochs=1)
@@ -95,10 +96,15 @@ def test_a_real_slurm(digits, user_module, tmp_path, tmp_path_factory, monkeypat
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     cluster = {"slurm": True, "partition": "two", "time": 5, "artifacts": "spread"}
     with slurm_cluster.running(state := tmp_path_factory.mktemp("slurm"), monkeypatch):
+        monkeypatch.setenv("SLURM_CPUS_PER_TASK", "64")  # as if submitted from within a job
         model = train(**cluster)
         assert (digest(model), digest(attack(model, **cluster))) == expected
         with pytest.raises(AdvkeyError, match="Slurm refused"):
             train(**cluster | {"partition": "absent"}, seed=1)
+        monkeypatch.setattr("advkey.audit.evaluation.Judging", None)
+        (tmp_path / "one.toml").write_text(f"datasets = ['{digits}']\n[[models]]\n" + RECIPE)
+        spread = "--slurm", "--partition", "two", "--artifacts", "spread", "--key", key
+        assert cli("run", "one.toml", *spread).status == 0
     assert (tmp_path / "died").exists()
 
     job_files = [*(tmp_path / "spread" / "jobs").rglob("*"), *state.rglob("*")]
@@ -107,3 +113,53 @@ def test_a_real_slurm(digits, user_module, tmp_path, tmp_path_factory, monkeypat
     held = Artifact.open(encoded).arrays()
     for secret in (master.secret, held["subkey.0"].tobytes(), held["table.0"][7].tobytes()):
         assert secret not in written and secret.hex().encode() not in written
+
+
+SLOW = """
+import os
+class Network(nn.Sequential):
+    steps = 0
+    def forward(self, images):
+        Network.steps += self.training
+        if Network.steps > 24 and os.getpid() != {parent}:  # time runs out in the second epoch
+            os.kill(os.getpid(), 9)
+        return super().forward(images)
+def network(shape, outputs):
+    os.write(1, b"from C")
+    return Network(nn.Flatten(), nn.Linear(shape[0] * shape[1] * shape[2], outputs))
+"""
+
+
+def test_a_forced_job_goes_on_from_its_checkpoint(digits, user_module, tmp_path):
+    arch = f"{user_module(SLOW.format(parent=os.getpid()))}:network"
+    encoded = advkey.encode_dataset(digits, defense="plain")
+    train = partial(advkey.train, encoded, arch=arch, epochs=2, artifacts=tmp_path)
+    before = digest(train())
+    (member,) = (tmp_path / "members").glob("*.safetensors")
+    made = member.stat().st_mtime_ns
+    assert digest(train(device="cpu,cpu", force=True)) == before
+    assert member.stat().st_mtime_ns > made
+
+
+def test_no_shard_trains_the_shadow(model, tmp_path, monkeypatch):
+    names = []
+
+    def run(_, jobs, logs):
+        names.extend(job.name for job in jobs)
+        assert not any(job("cpu") for job in jobs)
+
+    monkeypatch.setattr(Placement, "run", run)
+    advkey.attack(
+        model, knows="nothing", samples=4, quick=True, device="cpu,cpu", artifacts=tmp_path
+    )
+    assert names == ["Member 1", "Shard 1"]
+
+
+def test_an_input_on_another_drive_is_found(digits, tmp_path, monkeypatch):
+    def across_drives(*_):
+        raise ValueError("path is on mount 'C:', start on mount 'D:'")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("advkey.store.workspace.os.path.relpath", across_drives)
+        encoded = advkey.encode_dataset(digits, defense="plain", output=tmp_path / "e.safetensors")
+    assert advkey.train(encoded, steps=1).exists()

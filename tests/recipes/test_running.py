@@ -50,7 +50,8 @@ def test_a_second_run_is_brief_and_needs_no_torch(cli, grid):
         capture_output=True,
         encoding="utf-8",
     )
-    assert (again.stdout, again.stderr) == (first.out, "9 of 9 stages are cached.\n")
+    brief = "The classes are 0, 1, 2.\n9 of 9 stages are cached.\n"
+    assert (again.stdout, again.stderr) == (first.out, brief)
 
 
 def test_a_changed_setting_reruns_only_what_depends_on_it(cli, grid, home):

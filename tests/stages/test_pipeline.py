@@ -177,7 +177,7 @@ def test_predict_keeps_names_as_text(cli, model, held_out, tmp_path, monkeypatch
     (name,) = advkey.load(model).classify("=[red]é.PNG")
     assert "=[red]é.PNG" in cli("predict", model, ".").out
     csv = cli("predict", model, ".", "--format", "csv").out
-    assert csv == f"file,class\n./=[red]é.PNG,{name or 'rejected'}\n"
+    assert csv.startswith(f"file,class,margin\n./=[red]é.PNG,{name or 'rejected'},")
     assert json.loads(cli("predict", model, ".", "--format", "json").out)[0]["class"] == name
 
 

@@ -211,3 +211,10 @@ def test_init_is_where_training_starts(trained, user_module, tmp_path, held_out)
 )
 def test_bad_options(cli, digits, options, words):
     cli("train", advkey.encode_dataset(digits), *options).assert_refused(words)
+
+
+def test_a_callers_autocast_block_does_not_stop_the_learning(digits, tmp_path):
+    encoded = advkey.encode_dataset(digits, defense="plain", artifacts=tmp_path)
+    with torch.autocast("cpu", enabled=False):
+        model = advkey.train(encoded, epochs=2, artifacts=tmp_path)
+    assert Artifact.open(model).manifest.details["accuracies"][0] > 0.9

@@ -38,7 +38,10 @@ def _configuration(folder):
     }
     for daemon in ("Slurmctld", "Slurmd"):
         settings |= {f"{daemon}Port": _free_port(), f"{daemon}PidFile": folder / f"{daemon}.pid"}
-    settings |= {"NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2", "PartitionName": "two Nodes=ALL"}
+    settings |= {
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2",
+        "PartitionName": "two Nodes=ALL Hidden=YES",
+    }
     return "".join(f"{name}={value}\n" for name, value in settings.items())
 
 
@@ -50,12 +53,12 @@ def _wait_for(is_ready, folder):
 
 
 def _is_idle():
-    return b"idle\n" in subprocess.run(["sinfo", "-ho", "%t"], capture_output=True).stdout
+    return b"idle\n" in subprocess.run(["sinfo", "-aho", "%t"], capture_output=True).stdout
 
 
 @contextmanager
 def running(folder, monkeypatch):
-    """Its one partition is called "two"."""
+    """Its one partition is called "two", and is hidden."""
     (folder / "slurm.conf").write_text(_configuration(folder))
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     (folder / "key").touch(0o600)

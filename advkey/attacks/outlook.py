@@ -1,0 +1,27 @@
+"""Giving up on the images that a long search will not break in the steps that it has left."""
+
+import math
+
+from torch import Tensor
+
+_FIRST_LOOK = 1 / 64  # of a search, and then whenever its steps have doubled
+
+
+class Outlook:
+    """Such a search gains about as much each time that its steps double. The gains come in jumps,
+    so any image may yet have the largest, and a lull is not the end."""
+
+    def __init__(self) -> None:
+        self._next, self._pace = _FIRST_LOOK, 0.0
+
+    def is_due(self, done: float) -> bool:
+        """Whether it is time to look, once this share of the search is over."""
+        return self._next <= done < 1
+
+    def within_reach(self, gaps: Tensor, gains: Tensor, done: float) -> Tensor:
+        """Which gaps to a win may yet be closed. `gains` are those since the last look."""
+        self._next = 2 * done
+        if gains.isposinf().all():  # the first look
+            return gains > 0
+        self._pace = max(self._pace / 2, gains.nan_to_num(0, 0).max().item())
+        return ~(gaps > self._pace * -math.log2(min(done, 1 / 2)))
