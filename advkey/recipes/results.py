@@ -19,6 +19,7 @@ from advkey.store.atomic import atomic_file
 from advkey.store.table_file import write_rows
 
 _KEPT_BITS = 7  # of a measurement that no figure reads exactly
+_BITS_OF_A_LOSS = 1  # the failed tries of an attack are most of a file
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +129,9 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     """Drop the harmless changes, and round measurements towards 0, except a win's L2."""
     rows = rows[(rows["run"] >= 0) | rows["attack"].isin([CLEAN, WRONG_KEY])].reset_index(drop=True)
     is_win = rows["outcome"] == "wrong"
+    bits = np.where(is_win | (rows["run"] < 0), _KEPT_BITS, _BITS_OF_A_LOSS)
     for name in ("margin", "distance", "l2"):
         fraction, exponent = np.frexp(rows[name].to_numpy())
-        rounded = np.ldexp(np.trunc(np.ldexp(fraction, _KEPT_BITS)), exponent - _KEPT_BITS)
+        rounded = np.ldexp(np.trunc(np.ldexp(fraction, bits)), exponent - bits)
         rows[name] = np.where(is_win & (name == "l2"), rows[name], rounded)
     return rows

@@ -101,12 +101,12 @@ def test_pgd(race, source, device, count, eps):
 
 
 def test_cw(race, source, device):
-    """Targeted CW-L2 against LeNet."""
+    """Targeted CW-L2 against LeNet. Ours and foolbox's take 100 steps, and ART's 4 rounds of 10."""
     arena = Arena(source, device, 50)
     targets = (arena.labels + 1) % 10
     objective = Objective(arena.victim.relaxed_logits, arena.victim.rule, arena.clean, targets)
     ball = constraint_for(ThreatModel("l2", math.inf), arena.clean.shape[1:])
-    fool = foolbox.attacks.L2CarliniWagnerAttack(4, STEPS, 0.2, initial_const=1, confidence=0.05)
+    fool = foolbox.attacks.L2CarliniWagnerAttack(1, STEPS, 0.2, initial_const=3, confidence=0.05)
     art = arena.evasion.CarliniL2Method(
         arena.art, 0.05, True, 0.1, 4, 10, initial_const=10, batch_size=50, verbose=False
     )

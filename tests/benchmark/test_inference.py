@@ -48,11 +48,11 @@ def gathering(members):
     networks = [copy.deepcopy(member.network) for member in members]
     for network in networks:
         fuse_batch_norms(network)
-    tables = [member.table / 255 for member in members]
+    tables = [member.rows().detach() for member in members]  # per-pixel layers run on 256 rows
 
     def scores(network, table, images):
         digests = functional.embedding(images.permute(0, 2, 3, 1).int(), table)
-        return network(digests.flatten(3).permute(0, 3, 1, 2)).softmax(1)
+        return network.body(digests.flatten(3).permute(0, 3, 1, 2)).softmax(1)
 
     @torch.inference_mode()
     def predict(images, batch):

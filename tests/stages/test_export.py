@@ -8,6 +8,8 @@ import torch
 
 import advkey
 from advkey.models import export
+from advkey.store.artifact import Artifact
+from forging import RELEASED
 
 
 def served(path, images):
@@ -59,3 +61,13 @@ def test_what_no_graph_can_express_is_refused(cli, trained, user_module):
     options = {"transform": f"{name}:Flip", "members": 1}
     model = trained({"steps": 1, "trust_code": True}, defense="diversified", **options)
     cli("export", model, "--trust-code").assert_refused("Serve")
+
+
+@pytest.mark.parametrize("defense", ["gat", "nic", "squeezing"])
+def test_a_detector_goes_into_the_graph(defense, tmp_path):
+    model = RELEASED.with_name("format-2") / f"model-{defense}.safetensors"
+    images = Artifact.open(model.with_stem("dataset")).arrays()["test.images"]
+    images = np.concatenate([images, images // 2 + images[::-1] // 2])
+    (prediction, _), _ = served(advkey.export(model, output=tmp_path / "model.onnx"), images)
+    assert prediction.tolist() == advkey.load(model).predict(images).tolist()
+    assert advkey.REJECTED in prediction
