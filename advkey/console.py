@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
-
-_Item = TypeVar("_Item")
+from typing import Any, NamedTuple
 
 
 class _Part(NamedTuple):
@@ -62,7 +60,7 @@ def overall_progress(description: str) -> Iterator[None]:
             reached = float("inf")  # after an error, a part may outlive the bar
 
 
-def in_turn(items: Sequence[_Item], weights: Sequence[float] | None = None) -> Iterator[_Item]:
+def in_turn[Item](items: Sequence[Item], weights: Sequence[float] | None = None) -> Iterator[Item]:
     """The items, each with its share of the part of the overall bar that is at work."""
     whole, weights = _part.get(), weights or [1] * len(items)
     start, unit = whole.start, whole.width / (sum(weights) or 1)
@@ -79,7 +77,7 @@ def report_done(share: float) -> None:
 
 
 @contextmanager
-def _setting(variable: ContextVar[_Item], value: _Item) -> Iterator[None]:
+def _setting[Item](variable: ContextVar[Item], value: Item) -> Iterator[None]:
     before = variable.get()
     variable.set(value)
     try:

@@ -1,7 +1,5 @@
 """The master key, its sub-keys, and the stream from which every keyed choice is drawn."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import math

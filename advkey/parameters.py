@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, fields
@@ -40,8 +41,8 @@ def parameters_of(kind: Callable[..., object], after: int = 0) -> dict[str, Para
     }
     try:
         signature = inspect.signature(kind, eval_str=True)
-    except (NameError, TypeError):  # annotations that only a type checker can read
-        signature = inspect.signature(kind)
+    except NameError, TypeError:  # annotations that only a type checker can read
+        signature = inspect.signature(kind, annotation_format=Format.FORWARDREF)
     return {
         name: Parameter(name, each.default, each.annotation, helps.get(name, ""))
         for name, each in list(signature.parameters.items())[after:]
@@ -82,12 +83,12 @@ def checked(owner: str, values: Values, parameters: Mapping[str, Parameter]) -> 
         annotation = parameters[require_known(f"{owner} parameter", name, parameters)].annotation
         try:
             converted[name] = adapter(
-                Any if isinstance(annotation, str) else annotation
+                Any if isinstance(annotation, str | ForwardRef) else annotation
             ).validate_python(value)
         except ValidationError as error:
             problem = error.errors()[0]["msg"]
             raise AdvkeyError(f"{owner} cannot take {name}={value}. {problem}.") from None
-        except (PydanticUserError, TypeError):
+        except PydanticUserError, TypeError:
             pass  # no annotation that says anything
     for name, each in parameters.items():
         if each.default is inspect.Parameter.empty and name not in values:

@@ -41,7 +41,7 @@ def parse(value: object, annotation: Any, name: str) -> Any:
         first = error.errors()[0]
         place = ".".join(map(str, [name, *first["loc"]]))
         raise Invalid(f"{place:.100} is not valid ({first['msg'].lower()})") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Invalid(f"its {name} is too deep, or has a number that is not finite") from None
 
 

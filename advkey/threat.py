@@ -42,14 +42,14 @@ class ThreatModel:
     queries: int = FULL_QUERIES
 
     @classmethod
-    def parse(cls, norm: str, eps: str | float, option: str = "--eps") -> "ThreatModel":
+    def parse(cls, norm: str, eps: str | float, option: str = "--eps") -> ThreatModel:
         """The budget that a user's `eps` means. A message blames `option`."""
         require_known("norm", norm, NORMS)
         if str(eps).strip() == "inf":
             return cls(norm, math.inf)
         try:
             value = float(Fraction(str(eps).strip()))
-        except (ValueError, ZeroDivisionError, OverflowError):
+        except ValueError, ZeroDivisionError, OverflowError:
             raise AdvkeyError(f"{option} takes a number like 0.3 or 8/255, not '{eps}'.") from None
         if value <= 0:
             raise AdvkeyError(f"{option} must be more than 0, not {eps}.")
@@ -71,7 +71,7 @@ class ThreatModel:
         return f"{NORM_NAMES[self.norm]} {limit}"
 
     @property
-    def budget(self) -> "ThreatModel":
+    def budget(self) -> ThreatModel:
         """The norm and ε alone, by which threats at different levels compare."""
         return ThreatModel(self.norm, self.eps)
 
@@ -92,10 +92,10 @@ class ThreatModel:
         return self.eps if self.is_bounded else None
 
     @classmethod
-    def from_json(cls, norm: str, eps: float | None) -> "ThreatModel":
+    def from_json(cls, norm: str, eps: float | None) -> ThreatModel:
         return cls(norm, math.inf if eps is None else eps)
 
-    def scaled(self, factor: float) -> "ThreatModel":
+    def scaled(self, factor: float) -> ThreatModel:
         """The nearest budget that byte images can use."""
         unit = 1 if self.norm == "l0" else 255
         eps = max(1, math.floor(self.eps * unit * factor + 1e-6)) / unit

@@ -79,7 +79,7 @@ def _is_own(paths: list[Path]) -> bool:
 def _imports(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return  # compiled, or broken in a way that importing it will report
     for node in ast.walk(tree):
         match node:

@@ -97,7 +97,7 @@ class ArtAttack:
 
     def _settings(self, ball: Constraint) -> dict[str, object]:
         """Those of our settings that the class takes, and then the user's."""
-        taken, norm = inspect.signature(self.kind).parameters, ball.threat.norm
+        taken, norm = parameters_of(self.kind), ball.threat.norm
         offered: dict[str, object] = {"targeted": False, "verbose": False}
         if norm in ART_NORMS:
             eps = art_eps(ball)

@@ -25,7 +25,7 @@ def for_search(model: Ensemble, images: Tensor, labels: Tensor) -> Ensemble:
     exact = _gradient(model, images[:count], labels[:count])
     try:
         rounded = _gradient(fast, images[:count], labels[:count])
-    except (RuntimeError, TypeError):  # a user's layer that takes only float32
+    except RuntimeError, TypeError:  # a user's layer that takes only float32
         return model
     return fast if F.cosine_similarity(exact, rounded, eps=1e-30).median() >= _AGREEMENT else model
 

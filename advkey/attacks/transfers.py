@@ -72,7 +72,7 @@ def _log_likelihoods(rule: Rule, logits: Tensor) -> Tensor:
 def _run(
     name: str,
     settings: Mapping[str, float],
-    scores: "_OnFloats",
+    scores: _OnFloats,
     ball: Constraint,
     images: Tensor,
     labels: Tensor,

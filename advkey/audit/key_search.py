@@ -127,7 +127,7 @@ class _EditableStream(KeyStream):
         self._kept: dict[int, NDArray[np.float64]] = {}
         self._uses = {"swaps", "flips"}  # of the next numbers, if the caller has not said
 
-    def replayed(self) -> "_EditableStream":
+    def replayed(self) -> _EditableStream:
         self._draws = 0
         return self
 

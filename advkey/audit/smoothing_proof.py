@@ -29,7 +29,7 @@ class VoteBounds:
         sigma: float,
         slack: float,
         failure: float = FAILURE,
-    ) -> "VoteBounds":
+    ) -> VoteBounds:
         """Clopper and Pearson's intervals. Half of `failure` goes to the right classes."""
         (images, classes), trials = votes.shape, votes.sum(1, keepdims=True)
         is_right = np.arange(classes) == labels[:, None]
@@ -55,6 +55,5 @@ class VoteBounds:
 
 def _at_most(hits: NDArray[np.int64], trials: NDArray[np.int64], failure: float) -> Chances:
     """By the other tail, in which a tiny `failure` keeps its precision."""
-    return np.where(
-        hits < trials, 1 - betaincinv(np.maximum(trials - hits, 1), hits + 1, failure), 1.0
-    )
+    bound = 1 - betaincinv(np.maximum(trials - hits, 1), hits + 1, failure)
+    return np.asarray(np.where(hits < trials, bound, 1.0))

@@ -4,23 +4,23 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from advkey.stages.options import flag_of
-
-_Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 def option(help: str, *flags: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar)
 
 
-def taking(*declared: inspect.Parameter) -> Callable[[_Command], _Command]:
+def taking[Command: Callable[..., None]](
+    *declared: inspect.Parameter,
+) -> Callable[[Command], Command]:
     """Give a command these parameters as well as its own. They arrive in its `**` parameter."""
 
-    def decorate(command: _Command) -> _Command:
+    def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
         parameters = [
             each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *map(_for_typer, declared))

@@ -1,7 +1,5 @@
 """What a reader hands to the importer: labelled images that have not been decoded yet."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol

@@ -56,7 +56,7 @@ class Copies:
     _roots: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def find(cls, signatures: Signatures, groups: Sequence[str | None]) -> "Copies":
+    def find(cls, signatures: Signatures, groups: Sequence[str | None]) -> Copies:
         """Images with the same name in `groups` count as identical."""
         found = [_equal_pairs(signatures.digests), _equal_pairs(groups)]
         if signatures.parts:

@@ -1,7 +1,5 @@
 """Which value is white in images of more than 8 bits. Their files do not say."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from statistics import median_low
 from typing import TYPE_CHECKING, Any

@@ -1,14 +1,12 @@
 """Images that Pillow decodes: each in a file of its own, or in a cell of a table."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain
 from math import prod
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +18,6 @@ from advkey.data.pictures import ImageLike, fault, faults, native_shape, peak, r
 from advkey.errors import AdvkeyError
 from advkey.jobs.worker import Worker, WorkerDied
 from advkey.shape import Preparation, Shape
-
-_Result = TypeVar("_Result")
 
 _FILES_PER_BATCH = 256
 _SURVEYED_FOR_SHAPE, _SURVEYED_FOR_DEPTH = 1000, 100
@@ -41,8 +37,7 @@ class EncodedImages:
 
     def chunks(self, rows: Sequence[int], how: Preparation) -> Iterator[Pixels]:
         prepared = self._each(lambda image: prepare(image, *how), rows)
-        while chunk := list(islice(prepared, images_per_chunk(prod(how.shape)))):
-            yield np.stack(chunk)
+        return map(np.stack, batched(prepared, images_per_chunk(prod(how.shape)), strict=False))
 
     def peaks(self) -> Iterator[Peak]:
         """A stray deep image that the sample misses is still refused later, if it is unclear."""
@@ -57,7 +52,9 @@ class EncodedImages:
     def _spread(self, most: int) -> range:
         return range(0, self.count, -(-self.count // most))
 
-    def _each(self, read: Callable[[ImageLike], _Result], rows: Sequence[int]) -> Iterator[_Result]:
+    def _each[Result](
+        self, read: Callable[[ImageLike], Result], rows: Sequence[int]
+    ) -> Iterator[Result]:
         return (_decoded(read, *each) for each in self.at(rows))
 
 
@@ -74,12 +71,12 @@ class ImageFiles(EncodedImages):
     def faults(self) -> Iterator[str]:
         return chain.from_iterable(decode(faults, self._batches(range(self.count), self.count)))
 
-    def _batches(self, rows: Sequence[int], most: int) -> list[list[str]]:
+    def _batches(self, rows: Sequence[int], most: int) -> list[tuple[str, ...]]:
         files, size = [file for file, _ in self.at(rows)], min(most, _FILES_PER_BATCH)
-        return [files[start : start + size] for start in range(0, len(files), size)]
+        return list(batched(files, size, strict=False))
 
 
-def _decoded(read: Callable[[ImageLike], _Result], place: str, image: ImageLike) -> _Result:
+def _decoded[Result](read: Callable[[ImageLike], Result], place: str, image: ImageLike) -> Result:
     try:
         return read(image)
     except Unreadable as error:
@@ -88,12 +85,12 @@ def _decoded(read: Callable[[ImageLike], _Result], place: str, image: ImageLike)
         raise Unreadable(f"{place}: {error}") from error
 
 
-def decode(
-    read: Callable[[Sequence[str]], _Result], batches: Sequence[Sequence[str]]
-) -> Iterator[_Result]:
+def decode[Result](
+    read: Callable[[Sequence[str]], Result], batches: Sequence[Sequence[str]]
+) -> Iterator[Result]:
     """Each batch's result, in order. Small images hold the GIL, so threads would not help."""
     calls = [partial(read, files) for files in batches]
-    count = min(_usable_cores(), _MAX_WORKERS, len(batches) // _BATCHES_WORTH_A_WORKER)
+    count = min(os.process_cpu_count() or 1, _MAX_WORKERS, len(batches) // _BATCHES_WORTH_A_WORKER)
     if count < 2:
         yield from (call() for call in calls)
         return
@@ -112,7 +109,3 @@ def decode(
             if number + count < len(calls):
                 workers[number % count].send(calls[number + count])
             yield answer
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

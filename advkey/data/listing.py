@@ -1,7 +1,5 @@
 """What the rows of one table say: each one's image, label and split."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -235,7 +233,7 @@ def _square_picture(place: str, cells: list[Any]) -> ImageLike:
         values = np.array(cells, float).reshape(side, side)
         if side and np.isin(values, np.arange(256)).all():
             return Image.fromarray(values.astype(np.uint8))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise AdvkeyError(
         f"{place}: its {len(cells):,} pixels are not a square grey image of whole numbers from 0 "

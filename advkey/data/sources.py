@@ -19,7 +19,7 @@ from advkey.errors import AdvkeyError, refuse_pasted_key
 SAMPLE = "mnist-sample"
 NAMES = (SAMPLE, *CATALOG)
 
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
 _NO_TABLE = (
     "--path-column and --label-column are for a CSV, JSON Lines or parquet file, and {} has none."
 )
@@ -39,7 +39,7 @@ class Source:
         for file in self.format.files(self.path):
             try:
                 status = os.stat(file)  # noqa: PTH116 (a `Path` costs more than the call)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 continue  # The import will say what is wrong with it, and knows more about why.
             require_regular(file, status)
             lines.append(f"{file}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")

@@ -113,7 +113,7 @@ class JsonLinesTable(Table):
                 place = f"{self.file}, line {number}"
                 try:
                     record = json.loads(line) if line.strip() else None
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     record = line
                 if isinstance(record, dict):
                     yield place, record

@@ -74,7 +74,7 @@ class Design:
     def subkeys(self, key: Key, context: str, purpose: str) -> list[bytes]:
         return [key.subkey(context, purpose, member) for member in range(self.members)]
 
-    def twin(self) -> "Design":
+    def twin(self) -> Design:
         """The same members, codes and rule, with no transform, and any noise under a public key."""
         return replace(
             self,

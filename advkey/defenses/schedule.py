@@ -47,11 +47,11 @@ class Schedule:
         """Equal batches, so that batch norm never meets a last batch of one image."""
         return max(1, images // self.batch_size)
 
-    def adversarial(self, eps: float, norm: str = "linf") -> "Schedule":
+    def adversarial(self, eps: float, norm: str = "linf") -> Schedule:
         attacked = replace(self, objective="adversarial", inner_steps=5, smoothing=0.0)
         return replace(attacked, adversarial_eps=eps, adversarial_norm=norm)
 
-    def for_detector(self, eps: float, positives: int) -> "Schedule":
+    def for_detector(self, eps: float, positives: int) -> Schedule:
         """For one of GAT's detectors. Its epoch is its own class, and as many other images."""
         steps = max(1, self.epochs * 2 * positives // self.batch_size)
         steps = min(steps, self.steps or steps)
@@ -66,7 +66,7 @@ class Schedule:
         inner_steps, stride = (100, 0.01) if eps >= 0.05 else (40, 0.5 / 255)  # its paper's
         return replace(detector, inner_steps=inner_steps, inner_stride=stride)
 
-    def undefended(self) -> "Schedule":
+    def undefended(self) -> Schedule:
         """How the same network would be trained by someone who expects no attack."""
         unattacked = replace(self, objective="label", adversarial_eps=0.0, inner_steps=0, clip=0.0)
         return replace(unattacked, noise=0.0, adversarial_norm="linf", inner_share=1.0)

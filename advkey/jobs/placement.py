@@ -29,7 +29,7 @@ class Placement:
     @classmethod
     def parse(
         cls, device: str | None, slurm: bool, partition: str | None, time: int | None, gpus: int
-    ) -> "Placement":
+    ) -> Placement:
         devices = [name.strip() for name in device.split(",")] if device else [None]
         if not slurm:
             if partition is not None or time is not None or gpus:

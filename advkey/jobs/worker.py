@@ -72,7 +72,7 @@ class Worker:
         """What the call returned. An AdvkeyError that it raised is raised here."""
         try:
             answer = pickle.load(self._answers)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             status = self._process.wait()
             self._log.seek(0)
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]

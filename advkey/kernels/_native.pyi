@@ -1,10 +1,8 @@
-from typing import TypeAlias
-
 from numpy import float32, uint8, uint32
 from numpy.typing import NDArray
 
 # The widest of levels() to use, by index; how many threads; whether they may be OpenMP's.
-_Resources: TypeAlias = tuple[int, int, bool]
+type _Resources = tuple[int, int, bool]
 
 def levels() -> tuple[str, ...]: ...
 def expand(

@@ -32,7 +32,7 @@ def import_art() -> Any:
         stack.enter_context(patch("logging.config.dictConfig"))  # it closes every open handler
         try:
             (Path.home() / ".art" / "data").mkdir(parents=True, exist_ok=True)
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             home = stack.enter_context(tempfile.TemporaryDirectory())
             stack.enter_context(patch.dict(os.environ, HOME=home, USERPROFILE=home))
         logging.getLogger("art").addHandler(logging.NullHandler())

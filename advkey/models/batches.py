@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from advkey.devices import at_once, seeded
-
-_Result = TypeVar("_Result")
 
 _PIXELS = 200_000  # on a CPU, so few keep a layer's output in the cache for the next
 _MOST_HALVINGS = 12
@@ -33,7 +31,7 @@ def batch_size(
     return max(1, (chosen or min(size, most or size)) >> halvings)
 
 
-def halving_batches(work: Callable[[], _Result], chosen: int | None = None) -> _Result:
+def halving_batches[Result](work: Callable[[], Result], chosen: int | None = None) -> Result:
     """Do `work`, and again with batches half as large whenever a GPU's memory runs out."""
     for halvings in range(_MOST_HALVINGS if _sizing.get() is None else 0):
         token = _sizing.set(_Sizing(chosen, halvings))

@@ -21,7 +21,7 @@ class Decision(NamedTuple):
     margin: Tensor
 
     @classmethod
-    def from_labels(cls, labels: Tensor | Sequence[int]) -> "Decision":
+    def from_labels(cls, labels: Tensor | Sequence[int]) -> Decision:
         """For a model that gives only labels.
 
         Args:

@@ -51,7 +51,7 @@ class Ensemble:
     def objective(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return self.rule.objective(self.relaxed_logits(inputs), targets)
 
-    def over_draws(self, draws: int) -> "Ensemble":
+    def over_draws(self, draws: int) -> Ensemble:
         """Expectation over transformation (Athalye et al., 2018), if anything in it is random."""
         return self
 

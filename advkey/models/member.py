@@ -25,7 +25,7 @@ class Member(nn.Module):
         digest_size = None if self.table is None else self.table.shape[1]
         self.network: Network = config.build(self.input_shape, codebook.shape[1], digest_size)
 
-    def move_to(self, device: torch.device) -> "Member":
+    def move_to(self, device: torch.device) -> Member:
         self.transform = transform_on(self.transform, device)
         return self.to(device)
 

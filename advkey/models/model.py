@@ -1,7 +1,7 @@
 """A model, as users load and call it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from os import PathLike
 from typing import Any, overload
 
@@ -51,7 +51,7 @@ class Model:
     @classmethod
     def open(
         cls, file: ModelFile, subkeys: Sequence[bytes], device: torch.device, guessed: bool = False
-    ) -> "Model":
+    ) -> Model:
         """With as many members as there are `subkeys`, which an attacker may have `guessed`."""
         if isinstance(file, TrainedFile):
             with exact_float32(device):  # per-pixel layers are run once, here
@@ -107,9 +107,9 @@ class Model:
             files: Paths, encoded bytes or PIL images.
             bit_depth: The bits that 16-bit files really use. The default is the training data's.
         """
-        pending, data = iter([files] if isinstance(files, _FILE_TYPES) else files), self._file.data
+        listed, data = [files] if isinstance(files, _FILE_TYPES) else files, self._file.data
         white = white_for(bit_depth) or data.white
-        while batch := list(islice(pending, 256)):
+        for batch in batched(listed, 256, strict=False):
             if not all(isinstance(file, _FILE_TYPES) for file in batch):
                 raise AdvkeyError(
                     "classify takes paths, bytes or PIL images. Give arrays to predict."

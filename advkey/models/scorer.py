@@ -28,7 +28,7 @@ class Scorer:
     has_table: bool
 
     @classmethod
-    def of(cls, member: Member) -> "Scorer":
+    def of(cls, member: Member) -> Scorer:
         network = copy.deepcopy(member.network).eval().requires_grad_(False)
         fuse_batch_norms(network)
         trunk = nn.Sequential(network.layout, network.body, network.gain)
@@ -47,7 +47,7 @@ class Scorer:
     @classmethod
     def on_values(
         cls, trunk: Callable[[Tensor], Tensor], device: torch.device, stem: nn.Module | None = None
-    ) -> "Scorer":
+    ) -> Scorer:
         """With no table: `stem` and `trunk` take images on the 0–1 scale."""
         values = torch.arange(256, device=device)[:, None] / 255
         return cls(values, nn.Identity() if stem is None else stem, trunk, has_table=False)
@@ -75,7 +75,7 @@ class Scorer:
         nudge = (inputs - inputs.detach()).repeat_interleave(self.rows.shape[1], 1)
         return self.from_encoding(self.encode(images) + look_up(self._trend[1], images) * nudge)
 
-    def smoothed(self, images: Tensor) -> "Scorer":
+    def smoothed(self, images: Tensor) -> Scorer:
         """Keep only what members under other keys share with it.
 
         That is the table's trend, and the rows of values so common in `images`, such as a black

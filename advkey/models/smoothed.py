@@ -80,7 +80,7 @@ class Smoothed(OverFreshNoise):
     subkey: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, scorer: Scorer, rule: QuorumRule, sigma: float, subkey: bytes) -> "Smoothed":
+    def of(cls, scorer: Scorer, rule: QuorumRule, sigma: float, subkey: bytes) -> Smoothed:
         averaged = _averaged(scorer.from_encoding, sigma, _USUAL_DRAWS, scorer.rows.device)
         return cls([averaged], rule, _USUAL_DRAWS, scorer.from_encoding, sigma, subkey)
 

@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -74,9 +75,9 @@ def rebuild(kind: str, spec: str, classes: int, state: Mapping[str, Tensor]) -> 
 def _from_code(spec: str) -> nn.Module | Classifier:
     function = import_foreign("model", spec)
     try:
-        inspect.signature(function).bind()
+        inspect.signature(function, annotation_format=Format.STRING).bind()
         is_builder = not isinstance(function, nn.Module)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_builder = False
     if not (is_builder and isinstance(model := function(), nn.Module | Classifier)):
         raise AdvkeyError(

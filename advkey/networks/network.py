@@ -144,7 +144,7 @@ class NetworkConfig:
         try:
             with torch.device("meta"):
                 return sum(weight.numel() for weight in self._body(shape, outputs).parameters())
-        except (RuntimeError, NotImplementedError):  # a network that sizes itself by tensors
+        except RuntimeError, NotImplementedError:  # a network that sizes itself by tensors
             return 0
 
     def undone_table(self) -> Tensor:

@@ -32,7 +32,7 @@ class _Entry:
     line: Line
     dataset: str
     paper: dict[str, float]
-    ours: "_PaperFigures"
+    ours: _PaperFigures
     audit: Row | None
 
 
@@ -151,7 +151,7 @@ def _by_model(described: list[tuple[_Entry, str]]) -> str:
     return "; ".join(f"for {', '.join(labels)}, {what}" for what, labels in models.items())
 
 
-def _setting(row: "Row | _PaperFigures", unsaid: str) -> str:
+def _setting(row: Row | _PaperFigures, unsaid: str) -> str:
     """The attack's name leads, unless it is `unsaid`."""
     if row.norm is None:
         return f"the whole test split, {row.samples:,} images"

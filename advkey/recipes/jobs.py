@@ -26,7 +26,7 @@ class _Job:
 class ModelJob(_Job):
     encode: Table
     train: Table
-    match: "ModelJob | None"
+    match: ModelJob | None
 
     def identity(self) -> Table:
         match = self.match and self.match.identity()

@@ -31,7 +31,7 @@ class JobResults:
     parts: dict[str, Evaluation]
 
     @classmethod
-    def of_run(cls, evaluation: Path, attacks: Mapping[str, Path]) -> "JobResults":
+    def of_run(cls, evaluation: Path, attacks: Mapping[str, Path]) -> JobResults:
         """`attacks` are those that `evaluate` was given, in order, by their jobs' ids."""
         distinct = list(dict.fromkeys(attacks.values()))
         found = _spans([AttackFile.open(path).details for path in distinct])
@@ -39,13 +39,13 @@ class JobResults:
         return cls._split(EvaluationFile.open(evaluation), by_job)
 
     @classmethod
-    def of_kept(cls, file: EvaluationFile) -> "JobResults":
+    def of_kept(cls, file: EvaluationFile) -> JobResults:
         if file.details.recipe is None:
             raise AdvkeyError(f"{file.path} was not written by `advkey run --keep`.")
         return cls._split(file, file.details.recipe.attacks)
 
     @classmethod
-    def _split(cls, file: EvaluationFile, attacks: Mapping[str, Spans]) -> "JobResults":
+    def _split(cls, file: EvaluationFile, attacks: Mapping[str, Spans]) -> JobResults:
         rows, about, parts = file.rows(), file.details, {}
         for job, spans in attacks.items():
             first, end = spans.runs

@@ -60,7 +60,7 @@ def _gallery(name: str, evaluation: Evaluation) -> Gallery:
         return Gallery(name, [], NO_WIN)
     try:
         examples = list(_examples(evaluation.file, wins)) if evaluation.file else []
-    except (AdvkeyError, OSError, LookupError, ValueError):
+    except AdvkeyError, OSError, LookupError, ValueError:
         examples = []  # the message would put a private path on the page
     return Gallery(name, examples, ABSENT)
 

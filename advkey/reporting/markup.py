@@ -67,7 +67,8 @@ def latex(section: Section) -> str:
 
     columns = "l" * section.text_columns + "r" * _figure_columns(section)
     header, *rows = (
-        " & ".join(map(stack, row, columns)) + r" \\" for row in (section.header, *section.rows)
+        " & ".join(map(stack, row, columns, strict=True)) + r" \\"
+        for row in (section.header, *section.rows)
     )
     return _lines(
         [

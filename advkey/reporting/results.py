@@ -41,10 +41,10 @@ class AttackSetting(NamedTuple):
     selection: str  # a digest of which images those are
 
     @classmethod
-    def of(cls, run: Run) -> "AttackSetting":
+    def of(cls, run: Run) -> AttackSetting:
         return cls(run.norm, run.eps, run.samples, run.selection)
 
-    def is_within(self, other: "AttackSetting") -> bool:
+    def is_within(self, other: AttackSetting) -> bool:
         """Whether an attack in this setting is one in the other too, under a smaller budget."""
         return self._replace(eps=other.eps) == other and (self.eps or math.inf) < (other.eps or 0)
 
@@ -70,7 +70,7 @@ class ModelResults:
         runs, levels = (run for run, _ in self.attacks.values()), self._counting_at(knows)
         return [run for run in runs if run.knows in levels and AttackSetting.of(run) == setting]
 
-    def met_the_same(self, twin: "ModelResults", setting: AttackSetting, knows: str) -> bool:
+    def met_the_same(self, twin: ModelResults, setting: AttackSetting, knows: str) -> bool:
         """Whether the same attacks, with the same effort, lie behind both models' worst cases."""
 
         def attacks(model: ModelResults, level: str) -> Counter[tuple[object, ...]]:
@@ -192,7 +192,7 @@ def gather(evaluations: Iterable[Evaluation]) -> list[ModelResults]:
 def _confusion(evaluation: Evaluation) -> list[tuple[int, int, int]]:
     clean = evaluation.rows[evaluation.rows["attack"] == CLEAN]
     pairs, counts = np.unique(clean[["label", "prediction"]], axis=0, return_counts=True)
-    return [(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)]
+    return list(zip(*pairs.T.tolist(), counts.tolist(), strict=True))
 
 
 def _add(model: ModelResults, evaluation: Evaluation) -> None:

@@ -27,7 +27,7 @@ class Tally:
     correct_margin: Array  # the highest threshold that lets the right answer through
 
     @staticmethod
-    def of_rows(rows: pandas.DataFrame) -> "Tally":
+    def of_rows(rows: pandas.DataFrame) -> Tally:
         """An entry a row."""
         wrong = (rows["outcome"] == "wrong").to_numpy(bool)
         rejected = (rows["outcome"] == "rejected").to_numpy(bool)
@@ -49,13 +49,13 @@ class Tally:
     def __len__(self) -> int:
         return len(self.sample)
 
-    def __getitem__(self, selection: Array) -> "Tally":
+    def __getitem__(self, selection: Array) -> Tally:
         return Tally(**{name: column[selection] for name, column in vars(self).items()})
 
-    def only(self, samples: Array | Sequence[int]) -> "Tally":
+    def only(self, samples: Array | Sequence[int]) -> Tally:
         return self[np.isin(self.sample, samples)]
 
-    def of_class(self, label: int | None) -> "Tally":
+    def of_class(self, label: int | None) -> Tally:
         return self if label is None else self[np.flatnonzero(self.label == label)]
 
     @property

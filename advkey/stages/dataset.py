@@ -99,7 +99,7 @@ def _parse_size(size: Size) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _stored(name: str, imported: "Imported", model: ModelInput | None) -> Result:
+def _stored(name: str, imported: Imported, model: ModelInput | None) -> Result:
     counts = {split: len(own.labels) for split, own in imported.splits.items()}
     note(
         f"{name}: {len(imported.classes):,} classes at {'×'.join(map(str, imported.shape))}; "

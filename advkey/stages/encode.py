@@ -1,6 +1,5 @@
 """encode-dataset: import images, and draw each member's transform and label codes from the key."""
 
-import inspect
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from advkey.defenses import DEFENSES
 from advkey.defenses.design import Design
 from advkey.errors import AdvkeyError
 from advkey.manifests.records import EncodedSettings
-from advkey.parameters import Assignments, assign, checked
+from advkey.parameters import Assignments, assign, checked, parameters_of
 from advkey.stages.dataset import SOURCES, DataConfig, import_dataset
 from advkey.stages.options import STORED, Config, Context, argument, as_function, flag_of, resolved
 from advkey.store.artifact import StrPath
@@ -59,7 +58,7 @@ def run_encode_dataset(config: EncodeConfig, context: Context) -> Path:
     designer = DEFENSES.load(DEFENSES.known(config.defense))
     given = {each.name: getattr(config, each.name) for each in fields(DefenseOptions)}
     options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - inspect.signature(designer).parameters.keys():
+    for name in options.keys() - parameters_of(designer).keys():
         raise AdvkeyError(f"{flag_of(name)} does not apply to --defense {config.defense}.")
     if config.members is not None and not 1 <= config.members <= _MOST_MEMBERS:
         raise AdvkeyError(f"--members must be from 1 to {_MOST_MEMBERS}.")

@@ -107,7 +107,7 @@ import_model = as_function(run_import_model, "device", "trust_code", *STORED)
 def _numbers(name: str, given: Numbers) -> list[float]:
     try:
         values = [float(Fraction(part)) for part in comma_separated(given)]
-    except (ValueError, ZeroDivisionError, OverflowError):
+    except ValueError, ZeroDivisionError, OverflowError:
         values = [math.nan] * 2
     if len(values) not in (0, 1, 3):
         raise AdvkeyError(f"{name} takes one number or three, such as 0.485,0.456,0.406.")

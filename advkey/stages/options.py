@@ -8,15 +8,13 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from advkey.errors import AdvkeyError
 from advkey.jobs.placement import Placement
 from advkey.store.artifact import StrPath
 from advkey.store.keyfile import KeyLike
 from advkey.store.workspace import Request, Workspace
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -133,13 +131,13 @@ def signature_of(kind: type[Config | Context], *names: str) -> list[inspect.Para
     return parameters
 
 
-def as_function(run: Callable[[Any, Context], _Result], *uses: str) -> Callable[..., _Result]:
+def as_function[Result](run: Callable[[Any, Context], Result], *uses: str) -> Callable[..., Result]:
     """The stage as users call it: with its config's fields, and with these of the context."""
     config, returns = (run.__annotations__[name] for name in ("config", "return"))
     parameters = sorted(signature_of(config), key=lambda p: p.kind) + signature_of(Context, *uses)
     signature = inspect.Signature(parameters, return_annotation=returns)
 
-    def function(*arguments: object, **options: object) -> _Result:
+    def function(*arguments: object, **options: object) -> Result:
         given = signature.bind(*arguments, **options).arguments
         context = Context(**{name: given.pop(name) for name in uses if name in given})
         return run(config(**given), context)

@@ -1,7 +1,5 @@
 """Opening an artifact, which checks that it is whole and of the kind expected."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import warnings
@@ -9,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from safetensors import SafetensorError, safe_open
 
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 StrPath = str | os.PathLike[str]
-_Contents = TypeVar("_Contents")
 
 
 @dataclass(frozen=True)
@@ -147,7 +144,7 @@ class Artifact:
         if self.manifest.digest_with(contents) != self.digest:
             raise ValueError("the digest differs")
 
-    def _vetted(self, contents: _Contents) -> _Contents:
+    def _vetted[Contents](self, contents: Contents) -> Contents:
         with vetting(self.path):
             self._check_contents(contents)
         return contents

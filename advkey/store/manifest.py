@@ -58,7 +58,7 @@ class Manifest:
         return json.dumps(dataclasses.asdict(self), indent=indent, allow_nan=False)
 
     @classmethod
-    def parse(cls, text: str | bytes | None, path: Path) -> "Manifest":
+    def parse(cls, text: str | bytes | None, path: Path) -> Manifest:
         if text is None:
             raise AdvkeyError(f"{path} was not written by advkey: it has no manifest.")
         with vetting(path):

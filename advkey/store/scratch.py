@@ -1,7 +1,5 @@
 """Work in progress towards one artifact: a member's last epoch, an attack's finished shards."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -45,7 +45,7 @@ class Chunks:
     buffers: Iterable[Any]
 
     @classmethod
-    def of(cls, name: str, array: Any) -> "Chunks":
+    def of(cls, name: str, array: Any) -> Chunks:
         """Wrap a numpy array or a torch tensor."""
         dtype = str(getattr(array, "dtype", type(array).__name__)).removeprefix("torch.")
         if _WIDENED.get(dtype, dtype) not in _DTYPES:

@@ -1,7 +1,5 @@
 """The artifacts folder, and the cache that makes a stage run once for the same request."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -206,7 +204,7 @@ def _follow_alias(path: Path) -> Artifact | None:
     try:
         digest, _, name = alias_of(path).read_text("utf-8", "replace").partition(" ")
         found = Artifact.try_open(path.with_name(name))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return found if found and found.digest == digest else None
 

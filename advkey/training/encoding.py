@@ -1,7 +1,5 @@
 """Drawing each member's transform and label codes from the key, which is all that training gets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

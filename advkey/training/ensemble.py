@@ -83,7 +83,7 @@ class Fitting:
             contents |= detector.state_dict(prefix=f"guard.{index}.") if detector else {}
         codebooks = torch.stack([member.codebook for member in members])
         with exact_float32(device):
-            scorers = list(map(scorer_with, members, detectors))
+            scorers = list(map(scorer_with, members, detectors, strict=True))
             details, weights = calibrate(self.plan, scorers, codebooks, val)
         details = replace(details, histories=list(histories) if all(histories) else None)
         return Result(contents | weights, details, str(device))

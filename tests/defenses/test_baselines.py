@@ -80,7 +80,7 @@ def test_the_audit_beats_an_attack_on_the_network_alone(baseline, defense):
 def test_baselines_share_the_plain_network(baseline):
     networks = [advkey.load(baseline(d)).members[0].network for d in ["plain", "squeezing", "gat"]]
     for network in networks[1:]:
-        assert all(map(torch.equal, network.parameters(), networks[0].parameters()))
+        assert all(map(torch.equal, network.parameters(), networks[0].parameters(), strict=True))
 
 
 def test_the_generative_rule_ignores_the_classifier(baseline):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import advkey
+from advkey.parameters import checked, parameters_of
 from advkey.stages import evaluate, options
 from advkey.store.artifact import Artifact
 
@@ -126,3 +127,11 @@ def test_a_new_option_is_one_declaration(model):
     wider = options.as_function(run_wider)
     assert wider(model) == advkey.evaluate(model) != wider(model, novelty=1)
     assert "novelty: Something new." in wider.__doc__
+
+
+def test_annotations_that_only_a_type_checker_can_read():
+    def attack(generator: Unimported = None, steps: int = 1):  # noqa: F821
+        pass
+
+    values = checked("mine", {"generator": "a", "steps": "3"}, parameters_of(attack))
+    assert values == {"generator": "a", "steps": 3}

@@ -1,7 +1,5 @@
 """CIFAR's binary batches: records of one or two label bytes, then 3×32×32 pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod

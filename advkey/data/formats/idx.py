@@ -1,7 +1,5 @@
 """MNIST's IDX files, gzipped or not: one of images and one of labels for each split."""
 
-from __future__ import annotations
-
 import gzip
 import re
 import struct

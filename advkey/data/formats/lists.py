@@ -1,7 +1,5 @@
 """Tables with a row an image: CSV, JSON Lines or parquet. One file, or a folder with several."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

@@ -2,7 +2,7 @@
 #ifndef ADVKEY_KERNELS_H
 #define ADVKEY_KERNELS_H
 
-#define Py_LIMITED_API 0x030B0000
+#define Py_LIMITED_API 0x030E0000
 #include <Python.h>
 
 #include <stdbool.h>
