@@ -2,9 +2,11 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 _FIRST_LOOK = 1 / 64  # of a search, and then whenever its steps have doubled
+_FEW, _FIRST_DROP_OF_FEW = 16, 1 / 4  # so few images tell little of the gains to be had
 
 
 class Outlook:
@@ -24,4 +26,6 @@ class Outlook:
         if gains.isposinf().all():  # the first look
             return gains > 0
         self._pace = max(self._pace / 2, gains.nan_to_num(0, 0).max().item())
+        if not self._pace or (len(gaps) < _FEW and done < _FIRST_DROP_OF_FEW):
+            return gaps.new_ones(gaps.shape, dtype=torch.bool)
         return ~(gaps > self._pace * -math.log2(min(done, 1 / 2)))

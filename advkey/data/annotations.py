@@ -3,10 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from advkey.data.files import TEXT_SUFFIXES, reading, require_regular, stem
 from advkey.data.limits import MAX_CLASSES
+from advkey.data.listing import LABEL_NAMES
+from advkey.data.tables import plain
 from advkey.errors import AdvkeyError
 
 _MASK = re.compile(
@@ -49,7 +52,7 @@ def _disagrees(file: Path, classes: Mapping[str, set[str | None]]) -> bool:
             lines = text.read(_CHARACTERS_READ).splitlines()
     named, columns = set(), defaultdict(list)
     for line in lines:
-        cells = re.split("[,;\t|]" if re.search("[,;\t|]", line) else " ", line)
+        cells = _cells(line)
         names = [_name_in(cell, classes) for cell in cells]
         named.update(names)
         own = next((name for name in reversed(names) if name and not name.isdecimal()), None)
@@ -60,6 +63,9 @@ def _disagrees(file: Path, classes: Mapping[str, set[str | None]]) -> bool:
         return False
     if set().union(*classes.values()) == {None}:
         return True
+    header = [plain(cell) for cell in _cells(lines[0])]
+    if labelled := [at for at, name in enumerate(header) if name in chain(*LABEL_NAMES)]:
+        columns = defaultdict(list, {at: columns[at] for at in labelled})
     kinds = [
         set(pairs)
         for pairs in columns.values()
@@ -68,6 +74,10 @@ def _disagrees(file: Path, classes: Mapping[str, set[str | None]]) -> bool:
     return bool(kinds) and not any(
         len(pairs) == len(dict(pairs)) == len({c for _, c in pairs}) for pairs in kinds
     )
+
+
+def _cells(line: str) -> list[str]:
+    return re.split("[,;\t|]" if re.search("[,;\t|]", line) else " ", line)
 
 
 def _name_in(cell: str, known: Mapping[str, object]) -> str | None:

@@ -97,8 +97,10 @@ def split_named(word: str) -> str | None:
 
 
 def split_within(name: str) -> str | None:
-    """The split that a name such as `x_train` or `test-00000-of-00002` belongs to."""
-    return next(filter(None, map(split_named, re.findall("[a-z]+(?:10k)?", name.lower()))), None)
+    """The split that a name such as `x_train`, `trainset` or `test-00000-of-00002` belongs to."""
+    words = re.findall("[a-z]+(?:10k)?", name.lower())
+    bare = (re.sub("(data)?(set)?$|im(age|g)s?$", "", word, count=1) for word in words)
+    return next(filter(None, map(split_named, bare)), None)
 
 
 def _visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:

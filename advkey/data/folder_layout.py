@@ -1,11 +1,14 @@
 """Telling the folders of splits and of classes from those that only wrap others."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from advkey.console import note
 from advkey.data.files import (
     TABLE_SUFFIXES,
+    Unreadable,
     files_in,
     is_image,
     split_named,
@@ -31,6 +34,13 @@ def unwrapped(path: Path) -> Path:
             break
         path = inner[0]
     return path
+
+
+def wrappers(path: Path) -> Iterator[Path]:
+    """The folders above that hold no other, and whose files may be about this one."""
+    with suppress(Unreadable):  # they need not be the user's
+        while subfolders(path.parent) == [path]:
+            yield (path := path.parent)
 
 
 def split_folders(path: Path) -> dict[Path, str]:

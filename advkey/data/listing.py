@@ -25,7 +25,7 @@ _IMAGE_NAMES = (
     ["pixels"],
     ["imageid", "imgid", "idcode", "id"],
 )
-_LABEL_NAMES = (
+LABEL_NAMES = (
     ["label"],
     ["labels", "finelabel", "class", "classid", "classname", "category"],
     ["target", "diagnosis", "emotion", "breed", "species"],
@@ -59,7 +59,7 @@ class Listing:
         table = self.table
         if (name := table.find(*_SPLIT_NAMES)) and not self._split:
             return [_split_in(place, cell) for place, (cell,) in table.rows([name])]
-        for name in table.header:
+        for name in table.header if self._split != "test" else ():
             word = plain(name)
             if word in (*_SPLIT_FLAGS, *_LOOSE_SPLIT_NAMES, "split", "subset"):
                 cells = [label_text(cell).lower() for _, (cell,) in table.rows([name])]
@@ -130,8 +130,19 @@ class Listing:
             for each in inside
             if ending in (each[1][-len(ending) :], stem(each[1])[-len(ending) :])
         ]
-        own = [each for each in found if split_within(each[1].rpartition("/")[0]) == split]
-        return [file for file, _ in own or found]
+        own = [file for file, path in found if _split_of(path) == split]
+        others = (
+            file for file, path in found if not (self._reuses_ids and _split_of(path) == "test")
+        )
+        return own or list(others)
+
+    @cached_property
+    def _reuses_ids(self) -> bool:
+        """Whether ids start again in a test folder, whose images must then stand in for none."""
+        return any(
+            len({_split_of(path) == "test" for _, path in alike}) > 1
+            for alike in self._nearby.values()
+        )
 
     @cached_property
     def _nearby(self) -> dict[str, list[tuple[str, str]]]:
@@ -158,12 +169,21 @@ class Listing:
         )
         if (name := self.table.find(*([[given]] if given else usual))) is None:
             raise self.table.lacks(given or "path", " Name it with --path-column.")
+        if not given and plain(name) in _IMAGE_NAMES[-1]:  # an id may only number the rows
+            header = self.table.header
+            _, cells = next(self.table.rows(header))
+            files = [c for c, cell in zip(header, cells, strict=True) if is_image(str(cell))]
+            if files and name not in files:
+                raise AdvkeyError(
+                    f"{self.table.file}: both '{name}' and '{files[0]}' could name the images. "
+                    "Choose one with --path-column."
+                )
         return name
 
     @cached_property
     def _label_column(self) -> str | None:
         given = self._columns.label
-        return self.table.find(*([[given]] if given else _LABEL_NAMES))
+        return self.table.find(*([[given]] if given else LABEL_NAMES))
 
     def _label(self, place: str, value: object) -> str | None:
         if (names := self.class_order) and isinstance(value, int):
@@ -216,6 +236,10 @@ def _open_table(file: Path) -> Table:
 
         return ParquetTable(file)
     return JsonLinesTable(file) if file.suffix.lower() == ".jsonl" else CsvTable(file)
+
+
+def _split_of(path: str) -> str | None:
+    return split_within(path.rpartition("/")[0])
 
 
 def _split_in(place: str, cell: object) -> str:

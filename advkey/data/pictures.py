@@ -146,7 +146,8 @@ def _eight_bit(opened: _Opened, white: int | None) -> Image.Image:
     import numpy as np
 
     if not opened.is_truncated:
-        pixels = scaled(np.asarray(picture), white)
+        values = np.asarray(picture)
+        pixels = scaled(values, None if picture.mode == "F" and values.max() <= 1 else white)
         return Image.fromarray(~pixels if opened.is_negative else pixels)
     if white not in (None, FULL):
         raise Unusable("16-bit colour is read only at its full range, so convert it to 8 bits")

@@ -8,6 +8,7 @@ from advkey.manifests.results import CLEAN, PROVEN
 from advkey.reporting.rows import ONE_MODEL, WORST, Row, grouped, where
 from advkey.reporting.tally import percent
 from advkey.reporting.wording import percent_up
+from advkey.threat import FULL_QUERIES
 
 
 class Ruling(NamedTuple):
@@ -56,16 +57,28 @@ def _under_threat(figures: Sequence[Row], most: float) -> Ruling:
     )
     if not all(row.reliable for row in figures if row.level == strongest or row.attack == PROVEN):
         return Ruling(False, f"{start} a self-check failed, so the figure is unreliable.")
-    # Any attack refutes, however weak, but only a whole audit or a proof can vouch.
-    worst = max(where(figures, attack=WORST), key=lambda row: row.error_low, default=None)
-    if worst and worst.error_low > most:
+    # Any attack refutes, however weak, but only a whole audit or proof can vouch.
+    attacked = where(figures, attack=WORST)
+    audits = [row for row in where(judged, attack=WORST) if not row.partial]
+    # More images outweigh fewer, so that a lucky small sample cannot pass a model.
+    largest = max(audits, key=lambda row: (row.samples, row.error), default=None)
+    for row in attacked:
+        if row.error_low > most or (
+            largest and row.samples >= largest.samples and row.error > most
+        ):
+            found = f"attacks found an error of {percent(row.error)}"
+            return Ruling(False, f"{start} {found}, and {limit}.")
+    proofs = [row for row in where(judged, attack=PROVEN) if row.tries >= FULL_QUERIES]
+    whole = [largest, max(proofs, key=lambda row: row.samples, default=None)]
+    if not (best := min(filter(None, whole), key=lambda row: row.error_high, default=None)):
         return Ruling(
-            False, f"{start} attacks found an error of {percent(worst.error)}, and {limit}."
+            False,
+            f"{start} the audit was quick or partial, or the proof was for under "
+            f"{FULL_QUERIES:,} tries. Run it in full.",
         )
-    if not (whole := [row for row in judged if row.attack == PROVEN or not row.partial]):
-        return Ruling(False, f"{start} the audit was quick or partial. Run it in full.")
-    best = whole[0]
-    evidence = "a proof bounds" if best.attack == PROVEN else "an audit puts"
+    evidence = (
+        f"a proof for {best.tries:,.6g} tries bounds" if best.attack == PROVEN else "an audit puts"
+    )
     return Ruling(
         best.error_high <= most,
         f"{start} {evidence} its error at {percent_up(best.error_high)} or less, going by "

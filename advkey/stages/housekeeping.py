@@ -11,8 +11,8 @@ from advkey.store.atomic import remove_abandoned, writing
 from advkey.store.folders import KEY_DIGITS, SURROGATES, damage_mark, folder_name
 from advkey.store.workspace import Workspace
 
-_KEPT = ("model", "evaluation", "attack", "dataset")
-_REMADE = ("encoded", "member", "vote")
+_KEPT = ("model", "evaluation", "attack", "dataset", "encoded")
+_REMADE = ("member", "vote")
 _JOB_FILE = re.compile(r"\d+(_\d+)*_(log\.(out|err)|(submitted|result)\.pkl|submission\.sh)")
 
 

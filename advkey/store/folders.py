@@ -22,7 +22,7 @@ def ignored_folder(folder: Path) -> Path:
             # With `--artifacts .`, `models` may be a folder of the user's own source.
             is_shared = any(not file.name.startswith(".") for file in folder.iterdir())
             with atomic_file(folder / ".gitignore", secret=False) as file:
-                file.write(b"/.*\n/*.safetensors\n/*.parquet\n" if is_shared else b"*\n")
+                file.write(b"/.*\n/*.safetensors\n/*.parquet\n/*.onnx\n" if is_shared else b"*\n")
     return folder
 
 

@@ -116,7 +116,7 @@ def fit(
     with progress(name, total_steps) as advance, fast_float32(device):
         advance(taken := checkpoint.restore())
         for first in range(taken, total_steps, steps_an_epoch):
-            if watch and watch.has_collapsed:
+            if watch and first >= _RAMP_SHARE * total_steps and watch.has_collapsed:
                 break
             epoch, total = first // steps_an_epoch + 1, torch.zeros((), device=device)
             for step, batch in enumerate(batches(min(steps_an_epoch, total_steps - first)), first):

@@ -30,18 +30,19 @@ class Watch:
         self._images, self._labels = images[chosen].to(device), labels[chosen].to(device)
         thorough = replace(context.schedule, inner_steps=_ATTACK_STEPS)
         self._context, self._network = replace(context, schedule=thorough), context.member.network
+        self._is_adversarial = context.schedule.objective == "adversarial"
+        self._commonest = int(self._labels.bincount().max()) / len(self._labels)
         self._epochs: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
 
     def record(self, loss: float) -> str:
         """Measure the epoch that has just ended, and return its figures in words."""
-        is_robust = self._context.schedule.objective == "adversarial"
         with seeded("watch"):
-            shares = self._accuracy(False), self._accuracy(True) if is_robust else None
+            shares = self._accuracy(False), self._accuracy(True) if self._is_adversarial else None
         self._epochs.append(epoch := Epoch(loss, *shares))
-        if is_robust and self._best_epoch == len(self._epochs):
+        if self._is_adversarial and self._best_epoch == len(self._epochs):
             self._best = {name: v.clone() for name, v in self._network.state_dict().items()}
-        robust = f", {epoch.robust_accuracy:.1%} under attack" if is_robust else ""
+        robust = f", {epoch.robust_accuracy:.1%} under attack" if self._is_adversarial else ""
         return f"loss {loss:.3f}, validation accuracy {epoch.accuracy:.1%}{robust}"
 
     @property
@@ -60,8 +61,7 @@ class Watch:
                 f"{name}'s accuracy under attack {ending}. It keeps the weights of epoch {kept}, "
                 f"which had {self._robust(kept):.1%} where the last had {self._robust(0):.1%}."
             )
-        commonest = int(self._labels.bincount().max()) / len(self._labels)
-        if self._best and self._robust(kept) <= commonest:
+        if self._is_adversarial and self._robust(kept) <= self._commonest:
             note(
                 f"{name} has not become robust: a short attack leaves it right on "
                 f"{self._robust(kept):.1%}. Try more --epochs, or a smaller --adversarial."
@@ -79,7 +79,14 @@ class Watch:
 
     @property
     def _best_epoch(self) -> int:
-        return max(range(len(self._epochs), 0, -1), key=self._robust, default=0)
+        """Of those that beat a constant answer, which no attack can move."""
+        count = len(self._labels)
+        learnt = [
+            number
+            for number, epoch in enumerate(self._epochs, 1)
+            if wilson(epoch.accuracy * count, count)[0] > self._commonest
+        ]
+        return max(reversed(learnt), key=self._robust, default=0)
 
     @property
     def _has_declined(self) -> bool:

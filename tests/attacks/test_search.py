@@ -3,9 +3,10 @@ import torch
 
 from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
+from advkey.attacks.outlook import Outlook
 from advkey.audit.sampling import audit_order
 from advkey.threat import ThreatModel
-from attacking import named
+from attacking import named, run_attack
 
 
 @pytest.mark.parametrize(
@@ -51,3 +52,28 @@ def test_any_first_n_samples_are_stratified():
     assert sorted(order.tolist()) == list(range(1000))
     assert labels[order[:50]].bincount().tolist() == [30, 15, 5]
     assert order[:50].max() > 900
+
+
+@pytest.mark.parametrize(
+    ("images", "gain", "kept"),
+    [(20, 0.1, [True, False]), (20, 0, [True, True]), (2, 0.1, [True, True])],
+)
+def test_a_search_gives_up_only_on_evidence(images, gain, kept):
+    outlook, gaps = Outlook(), torch.tensor([0.3, 3.0]).repeat(images // 2)
+    assert outlook.within_reach(gaps, gaps * torch.inf, 1 / 64).all()
+    assert outlook.within_reach(gaps, torch.full_like(gaps, gain), 1 / 32)[:2].tolist() == kept
+
+
+def test_hopeless_targets_are_dropped_at_no_loss(build_linear, build_knowledge):
+    linear, passes = build_linear(classes=10, count=200), {}
+    optimum = linear.optimum("linf")
+    eps = optimum.sort().values[20].item()
+    task = linear.task("linf", eps, "apgd")
+    knows = build_knowledge("key", linear.ensemble, task)
+    trunk = linear.ensemble.scorers[0].trunk
+    for reach in (2, 10**6):
+        passes[reach] = sizes = []
+        with trunk.register_forward_hook(lambda _, __, out, sizes=sizes: sizes.append(len(out))):
+            found = run_attack(knows, task, reach=reach)
+        assert (linear.ensemble.predict(found.images) != task.labels).equal(optimum <= eps)
+    assert sum(passes[2]) < 0.6 * sum(passes[10**6])

@@ -108,7 +108,7 @@ def many(tmp_path, write_folders):
 
 def use_workers(monkeypatch):
     monkeypatch.setattr(image_files, "_FILES_PER_BATCH", 1)
-    monkeypatch.setattr(image_files, "_usable_cores", lambda: 2)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 2)
 
 
 def test_workers_give_the_same_result_and_errors(load, many, monkeypatch):

@@ -91,3 +91,8 @@ def test_deep_colour_is_right_or_refused():
     for white in (None, 4095):
         with pytest.raises(AdvkeyError, match="16-bit"):
             prepare(colour_png(deep(12, image)), image.shape, white=white)
+
+
+def test_floats_up_to_one_keep_their_scale_among_deep_images(tmp_path):
+    Image.fromarray((BYTES[0, 0] / 255).astype(np.float32)).save(tmp_path / "a.tif")
+    assert (prepare(tmp_path / "a.tif", (1, 16, 16), None, 4095) == BYTES[0]).all()

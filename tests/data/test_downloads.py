@@ -261,3 +261,43 @@ def test_an_archive_is_to_be_unpacked(put, root):
     put("{label}/{n}.png", "train")
     with pytest.raises(AdvkeyError, match="unpack"):
         advkey.encode_dataset(shutil.make_archive(root, "zip", root))
+
+
+def test_a_test_image_never_stands_in_for_a_missing_one(put, root, load):
+    put("train/{n}.png", "train")
+    shutil.copytree(root / "train", root / "test")
+    (root / "train/03.png").unlink()
+    write_csv(root / "train.csv", ["id", "label"], [(f"{n:02}", c) for n, c, _ in members("train")])
+    with pytest.raises(AdvkeyError, match="line 5"):
+        load(root)
+
+
+def test_a_flag_for_validation_leaves_the_test_list_alone(put, root, holds):
+    put("images/{n}.png", "train", "val", "test")
+    for name, splits in (("train", ["train", "val"]), ("test", ["test"])):
+        rows = [(f"{n:02}.png", c, s == "val") for n, c, s in members(*splits)]
+        write_csv(root / f"{name}.csv", ["file", "label", "is_valid"], rows)
+    assert holds(root, "train", "val", "test")
+
+
+def test_a_row_number_is_not_taken_for_the_image(put, root, load):
+    put("{n}.png", "train")
+    rows = [(f"{15 - n:02}", f"{n:02}.png", c) for n, c, _ in members("train")]
+    with pytest.raises(AdvkeyError, match="both 'id' and 'scan'"):
+        load(write_csv(root / "a.csv", ["id", "scan", "label"], rows))
+
+
+@pytest.mark.parametrize("folder", ["{split}set", "{split}Data", "{split}images"])
+def test_split_folders_whose_words_run_together(put, root, holds, folder):
+    put(folder + "/{label}/{n}.png", "train", "test")
+    assert holds(root, "train", "test")
+
+
+@pytest.mark.parametrize(("name", "inside"), [("labels.txt", "images"), ("about.csv", "")])
+def test_parts_beside_a_label_file_are_not_classes(root, save, load, name, inside):
+    for n in range(16):
+        save(root / inside / f"part{n // 8}/{n:02}.png", GREY[n])
+    rows = [(f"{n:02}.png", f"part{n // 8}", c) for n, c, _ in members("train")]
+    write_csv(root / name, ["scan", "part", "label"], rows)
+    with pytest.raises(AdvkeyError, match=name):
+        load(root)

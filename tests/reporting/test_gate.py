@@ -45,14 +45,24 @@ def test_a_quick_audit_can_still_refute(evaluation):
     assert "attacks found an error of 75.0%" in failures(evaluation(CLEAN, FIVE, more))
 
 
+def test_a_lucky_small_audit_does_not_outweigh_a_larger_one(evaluation):
+    clean, large = "c" * 1000, {"answers": "c" * 910 + "w" * 90}
+    assert not failures(evaluation(clean, {"answers": "c" * 200}), max_error=0.1)
+    assert "1,000 images" in failures(
+        evaluation(clean, large, {"answers": "c" * 200}), max_error=0.1
+    )
+
+
 def test_a_proof_passes_and_the_exit_status_tells(cli, trained):
     model = trained(defense="smoothed", sigma=0.25)
     proof = advkey.certify(model, eps=0.2, samples=60, trials=1000)
     run = cli("report", proof, "--max-error", 0.5, "--min-accuracy", 0.7)
-    assert run.status == 0 and "a proof bounds" in run.err
+    assert run.status == 0 and "a proof for 1e+12 tries bounds" in run.err
     run = cli("report", proof, "--max-error", 0.01)
     assert run.status == 1 and "FAILS" in run.err and "Proven error" in run.out
     with pytest.raises(advkey.LimitNotMet) as raised:
         advkey.report(proof, max_error=0.01)
     assert raised.value.report == run.out
+    few = advkey.certify(model, eps=0.2, samples=60, trials=1000, queries=0, work=1)
+    assert "under 10,000 tries" in cli("report", few, "--max-error", 0.5).err
     cli("report", proof, "--max-error", 10).assert_refused("fractions")

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 import advkey
 from advkey.attacks import knowledge
 from advkey.attacks.base import Candidates
-from advkey.audit import checks
+from advkey.audit import checks, runner
 from advkey.store.artifact import Artifact
 from advkey.threat import LEVELS
 
@@ -126,6 +126,26 @@ def test_without_a_learnt_gradient_the_self_checks_object(trained, user_module, 
     }
     assert failed >= {"gradients", "white-box"}
     assert not worst(evaluation)["key"]["reliable"]
+
+
+def test_a_lead_by_square_starts_a_harder_search(trained, monkeypatch):
+    def harder_ran(**options):
+        attack, evaluation = judged(
+            trained(defense="plain"), knows="key", eps=0.4, samples=6, **options
+        )
+        assert worst(evaluation)["key"]["reliable"]
+        return "blurred-pgd" in [run["attack"] for run in attack.manifest.details["runs"]]
+
+    assert not harder_ran()
+    real = runner.build_attack
+
+    def feeble(name, *arguments):
+        if name in ("square", "blurred-pgd"):
+            return real(name, *arguments)
+        return lambda knows, threat, images, labels: Candidates(images)
+
+    monkeypatch.setattr(runner, "build_attack", feeble)
+    assert harder_ran(seed=7)
 
 
 @pytest.mark.parametrize("transform", ["dct/flip/bands", "pixel/permute"])

@@ -37,9 +37,9 @@ def test_clean_leaves_all_that_is_the_users(cli, digits, root):
     assert set(root.rglob("*.*")) == before
     assert "Removed" in cli("clean").err
     gone = before - set(root.rglob("*.*"))
-    assert gone == set(map(Path, named)) and {member, unused} < gone
-    assert {file.parent.name for file in gone} == {"members", "encoded", "surrogates", "scratch"}
-    assert not gone & {encoded, model, attack, result, *map(Path, own)}
+    assert gone == set(map(Path, named)) and member in gone
+    assert {file.parent.name for file in gone} == {"members", "surrogates", "scratch"}
+    assert not gone & {encoded, unused, model, attack, result, *map(Path, own)}
     assert advkey.report(advkey.evaluate(model, attack, force=True), format="html", gallery=True)
     assert not any(entry["removable"] for entry in json.loads(cli("list", "--json").out))
 

@@ -1,14 +1,18 @@
 """The history of a run, its collapse, and the choices that shape it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 import advkey
+from advkey.defenses.schedule import Schedule
 from advkey.manifests.model import TrainedFile
 from advkey.training import loop
 from advkey.training.inner_attack import Ball, ascend_within
-from advkey.training.objectives import OBJECTIVES
+from advkey.training.objectives import OBJECTIVES, TrainingContext
+from advkey.training.watch import Watch
 
 
 def test_each_epoch_is_printed_stored_and_drawn(cli, digits, tmp_path):
@@ -37,6 +41,18 @@ def test_a_collapse_stops_the_run_at_its_best_weights(cli, digits, held_out, mon
     assert "collapsed" in run.err and history.kept <= 3 < len(history.epochs) < 10
     nearest = advkey.load(run.path).decide(torch.tensor(held_out[0])).nearest
     assert (nearest.numpy() == held_out[1]).mean() > 0.85
+
+
+def test_a_constant_answer_is_never_the_best(monkeypatch):
+    network = torch.nn.Linear(1, 1)
+    member = SimpleNamespace(network=network, codebook=torch.zeros(2, 2))
+    schedule = Schedule("a", None, 2, 1, "adam", 1, "none", "none").adversarial(0.1)
+    context = TrainingContext(member, None, schedule, None, False)
+    watch = Watch(context, torch.zeros(100, 1), torch.arange(100) % 2, 1000)
+    figures = iter([0.5, 0.5, 0.8, 0.15])  # clean and attacked, after each epoch
+    monkeypatch.setattr(watch, "_accuracy", lambda attacked: next(figures))
+    watch.record(1.0), watch.record(1.0)
+    assert not watch.has_collapsed and watch.finish("It").kept == 2
 
 
 def test_a_run_that_hardens_nothing_says_so(cli, digits):

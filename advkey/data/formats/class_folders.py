@@ -21,6 +21,7 @@ from advkey.data.folder_layout import (
     is_container,
     note_unlabelled,
     split_folders,
+    wrappers,
 )
 from advkey.errors import AdvkeyError
 
@@ -45,10 +46,10 @@ def read(path: Path) -> Contents:
         folder: (split, _classes(folder, skipped))
         for folder, split in _splits(path, skipped).items()
     }
-    parts = {}
+    parts, above = {}, [str(file) for folder in wrappers(path) for file in files_in(folder)]
     for folder, (split, classes) in found.items():
         loose = [image for image, label in classes.items() if label is None]
-        if listed := label_file(skipped, classes):
+        if listed := label_file([*skipped, *above], classes):
             raise AdvkeyError(
                 f"{listed} gives the images in {folder.name} labels that their folders do not. To "
                 "use a CSV or JSON Lines file, pass it. To ignore it, move it away."
