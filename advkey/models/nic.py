@@ -111,7 +111,7 @@ class _Head(nn.Module):
         if len(labels.unique()) < 2:
             return
         centre, scale = layer.mean(0), layer.std(0).mean() + 1e-6
-        model = LogisticRegression(C=0.1, tol=1e-3, max_iter=1000)
+        model = LogisticRegression(alpha=10, tol=1e-3, max_iter=1000)
         model.fit(((layer - centre) / scale).cpu().numpy(), labels.numpy())
         present = model.classes_[-len(model.coef_) :]  # of two classes, only the second has a row
         self.weight[present] = torch.from_numpy(model.coef_).to(layer) / scale

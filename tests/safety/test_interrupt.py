@@ -15,7 +15,8 @@ import os, signal, sys, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def pause(*_):
     print(flush=True)
-    time.sleep(60)
+    for _ in range(600):  # a signal that comes just before a sleep waits for its end
+        time.sleep(0.1)
 {}
 from advkey.__main__ import main
 main()
@@ -35,7 +36,7 @@ sys.meta_path.insert(0, Finder)
     "starting workers": """
 from advkey.data import image_files
 from advkey.jobs import worker
-image_files._FILES_PER_BATCH, image_files._usable_cores = 1, lambda: 2
+image_files._FILES_PER_BATCH, os.process_cpu_count = 1, lambda: 2
 worker._CODE = "import time; time.sleep(60)"
 worker.Worker.receive = pause
 """,

@@ -27,6 +27,7 @@ class Staircase(advkey.Transform):
 @pytest.fixture(autouse=True)
 def small_audit(monkeypatch, short_square):
     monkeypatch.setattr("advkey.audit.runner.PROBE_SIZE", 6)
+    monkeypatch.setattr("advkey.audit.key_search._PASSES", 50)
 
 
 def judged(model, trust_code=False, **options):
