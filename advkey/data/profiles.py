@@ -51,7 +51,7 @@ _IMAGENETTE = replace(
     _CIFAR10, size=(224, 224), eps={"linf": 4 / 255, "l2": 3.0, "l0": 100}, paper_epochs=600
 )
 _FASHION_MNIST = replace(
-    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=40
+    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=30
 )
 
 PROFILES = {
