@@ -116,6 +116,8 @@ def ascend(objective: Objective, rule: StepRule, on_bytes: bool = True) -> Best:
 def untargeted(rule: Rule, logits: Tensor, labels: Tensor) -> Tensor:
     """How near each image is to being accepted as its most promising wrong class."""
     fits = rule.class_scores(logits.detach()).scatter(1, labels[:, None], -torch.inf)
+    if rule.follows_class_scores and len(logits) == 1:
+        return rule.objective(logits, fits.argmax(1))
     rivals = fits.topk(min(_RIVALS, rule.classes - 1)).indices
     scores = rule.objective(logits.repeat_interleave(rivals.shape[1], 1), rivals.flatten())
     return scores.view(rivals.shape).amax(1)

@@ -31,6 +31,7 @@ class SoftmaxRule(Rule):
     """
 
     lowest_threshold = 0.0
+    follows_class_scores = True
 
     def __init__(self, classes: int, threshold: float = 0.0) -> None:
         self.classes, self.threshold = classes, threshold

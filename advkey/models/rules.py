@@ -22,6 +22,7 @@ class Rule(ABC):
     threshold = 0.0
     safe_margin = SAFE_MARGIN
     any_member_can_reject = False
+    follows_class_scores = False  # for one member, `objective` ranks the classes as they do
     confidence = 0.0  # Carlini and Wagner's κ, where its paper names one
 
     @abstractmethod
@@ -139,6 +140,7 @@ class SumRule(Rule):
     """Taran's: add the soft outputs. The margin is the log-odds of the best over the second."""
 
     lowest_threshold = 0.0
+    follows_class_scores = True
 
     def __init__(self, codebooks: Tensor, aggregate: str = "sum") -> None:
         self.classes, self._is_learnt = codebooks.shape[1], aggregate == "learnt"
@@ -182,6 +184,7 @@ class LikelihoodRule(Rule):
     """
 
     lowest_threshold = -1e6
+    follows_class_scores = True
 
     def __init__(self, codebooks: Tensor) -> None:
         self.codebooks, self.classes = codebooks, codebooks.shape[1]

@@ -3,8 +3,11 @@ import torch
 
 from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
+from advkey.attacks.objective import untargeted
 from advkey.attacks.outlook import Outlook
 from advkey.audit.sampling import audit_order
+from advkey.models.adapters import SoftmaxRule
+from advkey.models.rules import LikelihoodRule, SumRule
 from advkey.threat import ThreatModel
 from attacking import named, run_attack
 
@@ -77,3 +80,12 @@ def test_hopeless_targets_are_dropped_at_no_loss(build_linear, build_knowledge):
             found = run_attack(knows, task, reach=reach)
         assert (linear.ensemble.predict(found.images) != task.labels).equal(optimum <= eps)
     assert sum(passes[2]) < 0.6 * sum(passes[10**6])
+
+
+@pytest.mark.parametrize(
+    "rule", [SumRule(torch.zeros(1, 6)), LikelihoodRule(torch.eye(6)[None]), SoftmaxRule(6, 0.8)]
+)
+def test_the_untargeted_score_is_that_of_the_best_wrong_class(rule):
+    logits, labels = 3 * torch.randn(1, 200, 6), torch.arange(200) % 6
+    each = [rule.objective(logits, (labels + shift) % 6) for shift in range(1, 6)]
+    assert untargeted(rule, logits, labels).allclose(torch.stack(each).amax(0))
