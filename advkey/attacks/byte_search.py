@@ -4,7 +4,6 @@ With g the gradient at a pixel's row, g · rows[v] scores every value v that the
 Each step moves a random, shrinking share of the pixels to their best value within reach.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,7 +18,6 @@ from advkey.attacks.objective import Best, Objective, gradients
 from advkey.devices import at_once
 from advkey.manifests.records import Count
 from advkey.models.ensemble import Ensemble
-from advkey.models.scorer import Scorer
 
 _FIRST_SHARE, _LAST_SHARE = 0.5, 0.02
 _FEWEST_MOVING = 12  # on a tiny image, the last share would move nothing
@@ -43,17 +41,18 @@ class ByteSearch(MultiTargeted):
         ball: Constraint,
         steps: int,
     ) -> Best:
-        return _search(model.scorers, objective, ball, steps)
+        return _search(model, objective, ball, steps)
 
 
-def _search(scorers: Sequence[Scorer], objective: Objective, ball: Constraint, steps: int) -> Best:
+def _search(model: Ensemble, objective: Objective, ball: Constraint, steps: int) -> Best:
     best = Best(objective)
-    rows = torch.cat([scorer.rows for scorer in scorers], 1)
+    rows = torch.cat([scorer.rows for scorer in model.scorers], 1)
     clean = images = objective.clean
     pull = rows.new_zeros(*clean.shape, rows.shape[1])  # momentum on g is momentum on the scores
     price = rows.new_full((len(clean),), rows.std(0).mean().item() / (150 * ball.radius))
 
     for step in range(steps + 1):
+        scorers = model.towards(best.targets).scorers
         encodings = [scorer.encode(images).requires_grad_() for scorer in scorers]
         logits = [s.from_encoding(encoding) for s, encoding in zip(scorers, encodings, strict=True)]
         scores, staying = best.visit(images, torch.stack(logits))

@@ -31,11 +31,13 @@ class MomentumPgd(MultiTargeted):
     ) -> Best:
         clean = objective.clean
 
-        def shifted_logits(inputs: Tensor) -> Tensor:
-            return torch.stack([scorer.relaxed(_shifted(inputs)) for scorer in model.scorers])
+        def shifted_logits(inputs: Tensor, targets: Tensor) -> Tensor:
+            scorers = model.towards(targets).scorers
+            return torch.stack([scorer.relaxed(_shifted(inputs)) for scorer in scorers])
 
         moves, best = _MomentumSteps(ball, clean, clean.float(), steps), Best(objective)
-        images = ascend(replace(objective, logits=shifted_logits), moves, on_bytes=False).images
+        shifted = replace(objective, aimed_logits=shifted_logits)
+        images = ascend(shifted, moves, on_bytes=False).images
         best.visit(images, model.logits(images))
         return best
 

@@ -152,6 +152,7 @@ class _Progress:
             targets,
             labels if self._is_exact else None,
             exact_logits=None if is_judges_own else self._model.logits,
+            aimed_logits=lambda inputs, aims: model.towards(aims).relaxed_logits(inputs),
         )
         with fast_float32(model.device):
             found = self._search(model, objective, self._ball, steps)

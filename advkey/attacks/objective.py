@@ -28,6 +28,8 @@ class Objective:
     score: Score | None = None  # if not the rule's own objective
     # The judge's logits for byte images, to confirm a win if the search's arithmetic is coarser.
     exact_logits: Callable[[Tensor], Tensor] | None = None
+    # In place of `logits`, and perhaps cheaper, as it is told each input's target.
+    aimed_logits: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def gradient(self, score: Score, points: Tensor) -> tuple[Tensor, Tensor]:
         """At points in byte levels: the direction in which `score` rises, and the logits."""
@@ -45,9 +47,13 @@ class Best:
         self.scores = torch.full((len(clean),), -torch.inf, device=clean.device)  # ∞ after a win
         self.active = torch.arange(len(clean), device=clean.device)
 
+    @property
+    def targets(self) -> Tensor:
+        return self._objective.targets[self.active]
+
     def score(self, logits: Tensor) -> Tensor:
         objective = self._objective
-        return (objective.score or objective.rule.objective)(logits, objective.targets[self.active])
+        return (objective.score or objective.rule.objective)(logits, self.targets)
 
     def visit(self, images: Tensor, logits: Tensor) -> tuple[Tensor, Tensor | None]:
         """Score the active images. Returns the scores, and if any has won, the others' places."""
@@ -101,7 +107,8 @@ def ascend(objective: Objective, rule: StepRule, on_bytes: bool = True) -> Best:
     for step in range(rule.steps + on_bytes):
         tried = rule.ball.to_bytes(rule.point, rule.clean) if on_bytes else rule.point
         inputs = (tried / 255).requires_grad_()
-        logits = objective.logits(inputs)
+        aimed = objective.aimed_logits
+        logits = aimed(inputs, best.targets) if aimed else objective.logits(inputs)
         scores, staying = best.visit(tried, logits) if on_bytes else (best.score(logits), None)
         if step == rule.steps or not len(best.active):
             break

@@ -20,7 +20,14 @@ def for_search(model: Ensemble, images: Tensor, labels: Tensor) -> Ensemble:
     """The model in bfloat16 if that keeps its gradient on these images, or else the model."""
     if not has_fast_bfloat16(model.device):
         return model
-    halved = [replace(each, trunk=partial(_in_bfloat16, each.trunk)) for each in model.scorers]
+    halved = [
+        replace(
+            each,
+            trunk=partial(_in_bfloat16, each.trunk),
+            partial_trunk=each.partial_trunk and partial(_in_bfloat16, each.partial_trunk),
+        )
+        for each in model.scorers
+    ]
     fast, count = replace(model, scorers=halved), min(_COMPARED, model.batch_size(images))
     exact = _gradient(model, images[:count], labels[:count])
     try:
@@ -30,9 +37,9 @@ def for_search(model: Ensemble, images: Tensor, labels: Tensor) -> Ensemble:
     return fast if F.cosine_similarity(exact, rounded, eps=1e-30).median() >= _AGREEMENT else model
 
 
-def _in_bfloat16(trunk: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+def _in_bfloat16(trunk: Callable[..., Tensor], inputs: Tensor, **more: object) -> Tensor:
     with torch.autocast(inputs.device.type, torch.bfloat16):
-        return trunk(inputs).float()
+        return trunk(inputs, **more).float()
 
 
 def _gradient(model: Ensemble, images: Tensor, labels: Tensor) -> Tensor:

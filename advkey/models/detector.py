@@ -38,10 +38,17 @@ class Detector(nn.Module):
     def widened(self, classifier: Scores) -> Scores:
         raise NotImplementedError
 
+    def partly_widened(self, classifier: Scores) -> Callable[..., Tensor] | None:
+        """A `Scorer.partial_trunk`, if most of a row is about other classes."""
+        return None
+
 
 def scorer_with(member: Member, detector: Detector | None) -> Scorer:
     scorer = Scorer.of(member)
-    return replace(scorer, trunk=detector.widened(scorer.trunk)) if detector else scorer
+    if not detector:
+        return scorer
+    whole, part = detector.widened(scorer.trunk), detector.partly_widened(scorer.trunk)
+    return replace(scorer, trunk=whole, partial_trunk=part)
 
 
 def build_detector(spec: Spec, member: Member) -> Detector:

@@ -1,7 +1,7 @@
 """Members and a rule: the `Differentiable` form in which our attacks see any model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -46,7 +46,15 @@ class Ensemble:
 
     def decide(self, images: Tensor) -> Decision:
         with exact_float32(self.device):
+            if self.rule.takes_partial_rows and len(self.scorers) == 1 and len(images):
+                return self.rule.decide(self._run(self.scorers[0].towards(None), images)[None])
             return self.rule.decide(self.logits(images))
+
+    def towards(self, targets: Tensor) -> Ensemble:
+        """For one batch: the same, less what bears on neither its answers nor these targets."""
+        if not self.rule.takes_partial_rows:
+            return self
+        return replace(self, scorers=[scorer.towards(targets) for scorer in self.scorers])
 
     def objective(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return self.rule.objective(self.relaxed_logits(inputs), targets)

@@ -1,6 +1,9 @@
 """Generative adversarial training (Yin, Kolouri and Rohde, 2020): a robust detector a class."""
 
+from collections.abc import Callable
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from advkey.defenses.baselines import require_few_detectors
@@ -8,6 +11,8 @@ from advkey.models.detector import Detector, DetectorRule, Scores, Trainer
 from advkey.models.member import Member
 from advkey.models.rules import score_of
 from advkey.models.scorer import Scorer
+
+_UNASKED = -1e30  # below any threshold
 
 
 class ClassDetectors(Detector):
@@ -35,6 +40,22 @@ class ClassDetectors(Detector):
         networks = [classifier, *(Scorer.of(d).trunk for d in self._detectors)]
         return lambda images: torch.cat([network(images) for network in networks], 1)
 
+    def partly_widened(self, classifier: Scores) -> Callable[..., Tensor]:
+        detectors = [Scorer.of(detector).trunk for detector in self._detectors]
+
+        def scores(images: Tensor, targets: Tensor | None = None) -> Tensor:
+            logits = classifier(images)
+            is_asked = F.one_hot(logits.argmax(1), len(detectors)).bool()
+            if targets is not None:
+                is_asked = is_asked.scatter(1, targets[:, None], True)
+            rows, classes = is_asked.T.nonzero().flip(1).unbind(1)
+            parts = zip(detectors, images[rows].split(is_asked.sum(0).tolist()), strict=True)
+            found = torch.cat([detector(part)[:, 0] for detector, part in parts if len(part)])
+            trust = torch.full_like(logits, _UNASKED).index_put((rows, classes), found)
+            return torch.cat([logits, trust], 1)
+
+        return scores
+
 
 class GatRule(DetectorRule):
     """Integrated: the classifier answers. Generative: the surest detector does."""
@@ -42,6 +63,7 @@ class GatRule(DetectorRule):
     def __init__(self, codebooks: Tensor, rule: str) -> None:
         super().__init__(codebooks)
         self._is_generative = rule == "generative"
+        self.takes_partial_rows = not self._is_generative
 
     def trust(self, logits: Tensor, answers: Tensor) -> Tensor:
         return score_of(logits[..., self.classes :], answers)

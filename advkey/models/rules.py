@@ -22,6 +22,7 @@ class Rule(ABC):
     threshold = 0.0
     safe_margin = SAFE_MARGIN
     any_member_can_reject = False
+    takes_partial_rows = False  # those of a `Scorer.partial_trunk`
     follows_class_scores = False  # for one member, `objective` ranks the classes as they do
     confidence = 0.0  # Carlini and Wagner's κ, where its paper names one
 

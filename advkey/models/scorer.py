@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -26,6 +26,8 @@ class Scorer:
     stem: nn.Module
     trunk: Callable[[Tensor], Tensor]
     has_table: bool
+    # As `trunk`, but with only the scores that judge its own answer and, if given, a target.
+    partial_trunk: Callable[..., Tensor] | None = None
 
     @classmethod
     def of(cls, member: Member) -> Scorer:
@@ -59,6 +61,11 @@ class Scorer:
         stem: Any = self.stem
         first = kernels.folded_conv(images, self._folded, stem.bias, stem.stride, stem.padding)
         return self.trunk(first)
+
+    def towards(self, targets: Tensor | None) -> Scorer:
+        if self.partial_trunk is None:
+            return self
+        return replace(self, trunk=partial(self.partial_trunk, targets=targets))
 
     def encode(self, images: Tensor) -> Tensor:
         return look_up(self.rows, images) if self.has_table else images / 255

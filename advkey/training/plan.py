@@ -109,7 +109,7 @@ def choose_schedule(design: Design, asked: ScheduleOptions, undo_table: bool = F
 def attackers_schedule(victim: TrainedFile) -> Schedule:
     """The victim's own, except where it is long and a short run points the same way."""
     own = victim.schedule
-    if own.objective == "adversarial":
+    if own.objective == "adversarial" or victim.design.defense == "gat":
         steps = own.steps_an_epoch(victim.data.counts.train)
         fewest = max(-(-own.epochs // _SURROGATES_SHARE), -(-FEWEST_STEPS // steps))
         return replace(own, epochs=min(own.epochs, fewest))

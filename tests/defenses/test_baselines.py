@@ -21,6 +21,17 @@ def error(model, **options):
     return rows[rows["outcome"] == "wrong"]["sample"].nunique() / 20, rows
 
 
+def test_gat_runs_only_the_detectors_that_matter(baseline, held_out):
+    model, images = advkey.load(baseline("gat")).ensemble, torch.tensor(held_out[0])
+    whole, part = model.rule.decide(model.logits(images)), model.decide(images)
+    assert whole.nearest.equal(part.nearest) and whole.margin.allclose(part.margin, atol=1e-4)
+    targets, inputs = (whole.nearest + 1) % 3, (images / 255).requires_grad_()
+    each = model, model.towards(targets)
+    slopes = [torch.autograd.grad(one.objective(inputs, targets).sum(), inputs)[0] for one in each]
+    assert slopes[0].any() and slopes[0].allclose(slopes[1], atol=1e-4)
+    assert (each[1].relaxed_logits(inputs) < -1e20).sum() == len(images)
+
+
 def test_the_median_is_scipys_upper_middle_value():
     images = torch.rand(2, 3, 6, 7, generator=torch.Generator().manual_seed(0))
     expected = median_filter(images.numpy(), size=(1, 1, 2, 2), mode="reflect")
