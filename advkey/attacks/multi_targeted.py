@@ -26,6 +26,7 @@ _RANKING_SHARE = 4  # it takes one in so many of the screening steps
 _FEWEST_TRIED, _MOST_TRIED = 4, 16  # of the nearest targets, and as many of the rest
 _MOST_RENEWALS = 10
 _TRANSFERRING = 1 / 8  # of a surrogate's most promising targets, none is dropped
+_PAIRS_A_WIN = 64  # times `reach`: the searches that each transfer pays for
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,17 @@ class _Progress:
         """
         before, ranked = self._promise.topk(min(count, self._promise.shape[1] - 1))
         waiting, broken = self._unbroken().expand(ranked.shape).clone(), self._best.isposinf().sum()
-        goal, is_tried, gain = self._goal(before[waiting]), _always_tried(before, waiting), 0.0
+        ranks = _ranks(before, waiting)
+        goal, is_tried, gain = self._goal(before[waiting]), _always_tried(ranks, waiting), 0.0
+        is_paid_by_wins = self._has_searched and self._oracle is not None
         if not self._has_searched:
             self._promise.fill_(-torch.inf)  # from here on, it is how near each target has come
         self._has_searched, size = True, model.batch_size(self._clean)
         while True:
             is_far = before < min(goal, self._lowest_transfer) - self._reach * gain
+            if is_paid_by_wins:  # a surrogate's score says which transfer first, not how many will
+                paid = _PAIRS_A_WIN * (self._best.isposinf().sum() + 1)
+                is_far |= ranks >= self._reach * paid
             due = waiting & self._unbroken() & (is_tried | ~is_far)
             if self._oracle:  # one query at a time, as the next may be needless or over budget
                 due &= due.cumsum(1) == 1
@@ -177,12 +183,14 @@ class _Progress:
         return reached
 
 
-def _always_tried(promises: Tensor, waiting: Tensor) -> Tensor:
+def _ranks(promises: Tensor, waiting: Tensor) -> Tensor:
+    """From 0 for the most promising target of any image."""
+    open_ones = promises.masked_fill(~waiting, -torch.inf).flatten()
+    return open_ones.argsort(descending=True, stable=True).argsort().view(promises.shape)
+
+
+def _always_tried(ranks: Tensor, waiting: Tensor) -> Tensor:
     """A mask of the most promising targets, and of others that are evenly spread among the rest."""
     total = int(waiting.sum())
     count = min(max(_FEWEST_TRIED, total // _MOST_TRIED), _MOST_TRIED)
-    order = (
-        promises.masked_fill(~waiting, -torch.inf).flatten().argsort(descending=True, stable=True)
-    )
-    ranks = order.argsort().view(promises.shape)
     return (ranks < count) | (ranks % max(1, total // count) == 0)

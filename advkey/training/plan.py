@@ -6,7 +6,7 @@ from pathlib import Path
 
 from advkey.defenses import SCHEDULES
 from advkey.defenses.design import Design
-from advkey.defenses.schedule import FEWEST_STEPS, LENET, SCHEDULE_KINDS, Schedule, ScheduleOptions
+from advkey.defenses.schedule import LENET, SCHEDULE_KINDS, Schedule, ScheduleOptions
 from advkey.errors import AdvkeyError, require_known
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, TrainedFile, foreign_digests
@@ -18,6 +18,7 @@ from advkey.threat import ThreatModel
 
 _ALGORITHM = 4
 _SURROGATES_SHARE = 12  # they train for one in so many of an adversarial run's epochs
+_SURROGATES_STEPS = 200  # and for at least so many steps
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def attackers_schedule(victim: TrainedFile) -> Schedule:
     own = victim.schedule
     if own.objective == "adversarial" or victim.design.defense == "gat":
         steps = own.steps_an_epoch(victim.data.counts.train)
-        fewest = max(-(-own.epochs // _SURROGATES_SHARE), -(-FEWEST_STEPS // steps))
+        fewest = max(-(-own.epochs // _SURROGATES_SHARE), -(-_SURROGATES_STEPS // steps))
         return replace(own, epochs=min(own.epochs, fewest))
     if (own.arch, own.decay, own.objective) != (LENET, "halving", "label"):
         return own
