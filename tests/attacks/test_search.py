@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from advkey.attacks.apgd import AutoPgd
 from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
 from advkey.attacks.objective import untargeted
@@ -68,18 +69,17 @@ def test_a_search_gives_up_only_on_evidence(images, gain, kept):
 
 
 def test_hopeless_targets_are_dropped_at_no_loss(build_linear, build_knowledge):
-    linear, passes = build_linear(classes=10, count=200), {}
+    linear, passes = build_linear(classes=10, count=200), []
     optimum = linear.optimum("linf")
     eps = optimum.sort().values[20].item()
     task = linear.task("linf", eps, "apgd")
     knows = build_knowledge("key", linear.ensemble, task)
     trunk = linear.ensemble.scorers[0].trunk
-    for reach in (2, 10**6):
-        passes[reach] = sizes = []
-        with trunk.register_forward_hook(lambda _, __, out, sizes=sizes: sizes.append(len(out))):
-            found = run_attack(knows, task, reach=reach)
-        assert (linear.ensemble.predict(found.images) != task.labels).equal(optimum <= eps)
-    assert sum(passes[2]) < 0.6 * sum(passes[10**6])
+    with trunk.register_forward_hook(lambda _, __, logits: passes.append(len(logits))):
+        found = run_attack(knows, task)
+    assert (linear.ensemble.predict(found.images) != task.labels).equal(optimum <= eps)
+    in_full = AutoPgd.targets * AutoPgd.screening_steps + AutoPgd.finalists * AutoPgd.steps
+    assert sum(passes) < in_full * (optimum > eps).sum() / 2
 
 
 @pytest.mark.parametrize(
