@@ -37,6 +37,7 @@ CATALOGUE = {
     "creep": Entry("normalised_pgd:NormalisedPgd", LEVELS, _DENSE, "key"),
     "lure": Entry("normalised_pgd:GuidedPgd", LEVELS, _DENSE, "key"),
     "blurred-pgd": Entry("blurred_pgd:BlurredPgd", LEVELS, _DENSE, "key"),
+    "long-blurred-pgd": Entry("blurred_pgd:LongBlurredPgd", LEVELS, _DENSE, "key"),
     "momentum": Entry("momentum:MomentumPgd", LEVELS[:-1], _DENSE, "scheme"),
     "eot": Entry("eot:Eot", LEVELS, ("l2", "linf"), "key"),
     "redraw": Entry("eot:Redraw", LEVELS[2:], ("l2", "linf"), "key"),

@@ -1,6 +1,6 @@
 """PGD on a blurred gradient (Dong et al., 2019), for models whose own is ragged.
 
-One-step adversarial training leaves such gradients. They miss the wins that need a whole patch to
+Adversarial training leaves such gradients. They miss the wins that need a whole patch to
 move together, which Square finds.
 """
 
@@ -37,6 +37,16 @@ class BlurredPgd(MultiTargeted):
     ) -> Best:
         clean = objective.clean
         return ascend(objective, _BlurredSteps(ball, clean, ball.random_point(clean), steps))
+
+
+@dataclass(frozen=True)
+class LongBlurredPgd(BlurredPgd):
+    """`blurred-pgd` at several times the length, for when a lesser attack has done better."""
+
+    screening_steps: Steps = 100
+    finalists: Count = 4
+    steps: Steps = 200
+    restarts: Count = 6
 
 
 class _BlurredSteps(StepRule):

@@ -23,12 +23,21 @@ _SUITE = {
     "scheme": ("momentum", "byte-search"),
     "queries": ("momentum", "byte-search", "rays", "hopskipjump"),
     "weights": ("apgd", "momentum", "byte-search"),
-    "key": ("byte-search", "apgd", "creep", "lure", "sparse-pgd", "square", "sparse-rs"),
+    "key": (
+        "byte-search",
+        "apgd",
+        "blurred-pgd",
+        "creep",
+        "lure",
+        "sparse-pgd",
+        "square",
+        "sparse-rs",
+    ),
 }
 # Against a vote, each pass is many, and a search that ignores the noise follows only noise.
 _VOTE_SUITE = _SUITE | {"scheme": ("eot",), **dict.fromkeys(LEVELS[2:], ("redraw",))}
 _COSTLY = ("rays", "hopskipjump", "square", "sparse-rs")  # thousands of passes an image
-HARDER = "blurred-pgd"  # runs only if a lesser attack beats the white-box ones
+HARDER = "long-blurred-pgd"  # runs only if a lesser attack beats the white-box ones
 # Where the gradient is true, the byte search is only a quick first pass.
 _FIRST_PASS: Values = {"targets": 2, "steps": 20, "finalists": 0, "restarts": 0}
 

@@ -31,7 +31,8 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         saved = torch.load(path, "cpu", weights_only=True)
     except Exception as error:  # an unpickler has no one type for a file that it cannot read
         raise AdvkeyError(
-            f"{path} is damaged, or holds more than tensors, and loading that could run code. "
+            f"{path} is damaged, is in the format of PyTorch before 1.6, or holds more than "
+            "tensors, and loading that could run code. "
             "If you trust it, load it yourself and save its `state_dict()` alone."
         ) from error
     while isinstance(saved, dict) and (

@@ -18,6 +18,7 @@ SLACK = {
     "creep": {"linf": 1.05, "l2": 1.05},
     "lure": {"linf": 1.05, "l2": 1.05},
     "blurred-pgd": {"linf": 1.05, "l2": 1.05},
+    "long-blurred-pgd": {"linf": 1.05, "l2": 1.05},
     "eot": {"linf": 1.05, "l2": 1.05},
     "momentum": {"linf": 1.6, "l2": 3},
     "hopskipjump": {"linf": 1.05, "l2": 1.05},

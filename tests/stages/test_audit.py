@@ -135,13 +135,13 @@ def test_a_lead_by_square_starts_a_harder_search(trained, monkeypatch):
             trained(defense="plain"), knows="key", eps=0.4, samples=6, **options
         )
         assert worst(evaluation)["key"]["reliable"]
-        return "blurred-pgd" in [run["attack"] for run in attack.manifest.details["runs"]]
+        return "long-blurred-pgd" in [run["attack"] for run in attack.manifest.details["runs"]]
 
     assert not harder_ran()
     real = runner.build_attack
 
     def feeble(name, *arguments):
-        if name in ("square", "blurred-pgd"):
+        if name in ("square", "long-blurred-pgd"):
             return real(name, *arguments)
         return lambda knows, threat, images, labels: Candidates(images)
 
