@@ -37,7 +37,8 @@ def test_png_folders(race, tmp_path, count, shape):
         assert sum(len(chunk) for split in splits for chunk in split.chunks()) == count
 
     def image_folder():
-        loader = DataLoader(ImageFolder(folder, PILToTensor()), batch_size=256, num_workers=2)
+        dataset = ImageFolder(folder, PILToTensor())
+        loader = DataLoader(dataset, 256, num_workers=2, multiprocessing_context="fork")
         assert sum(len(images) for images, _ in loader) == count
 
     case = f"{count:,} of {'×'.join(map(str, shape))}"

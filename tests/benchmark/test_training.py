@@ -38,7 +38,8 @@ class PlainLoop:
         self.network = lenet((32, 28, 28), 5).to(device, memory_format=torch.channels_last)
         self.optimiser = torch.optim.Adam(self.network.parameters(), 5e-4, fused=True)
         train = Augmented(self.data["train.images"], self.data["train.labels"])
-        loader = DataLoader(train, BATCH, shuffle=True, num_workers=workers)
+        forked = "fork" if workers else None  # the quickest start, and nothing is pickled
+        loader = DataLoader(train, BATCH, True, num_workers=workers, multiprocessing_context=forked)
         self.batches = itertools.chain.from_iterable(itertools.repeat(loader))
 
     def digests(self, images):
