@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,12 @@ class _Part(NamedTuple):
     width: float
 
 
+class _Speech(NamedTuple):
+    is_verbose: bool = False
+    subject: str = ""  # of one stage among many, whose notes must say which it is
+
+
+_speech = ContextVar("speech", default=_Speech())  # noqa: B039 (a tuple is immutable)
 _NO_BAR = _Part(lambda _: None, 0, 0)
 _part = ContextVar("part", default=_NO_BAR)
 _shown: ContextVar[Any] = ContextVar("shown", default=None)
@@ -27,8 +33,30 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
+    """Print what the user must see, such as a warning."""
     if sys.stderr is not None:  # closed, and `print` would fall back on stdout
-        print(printable(message), file=sys.stderr, flush=True)
+        subject = _speech.get().subject
+        print(printable(f"{subject}: " * bool(subject) + message), file=sys.stderr, flush=True)
+
+
+def status(message: str) -> None:
+    """Print how a stage is getting on. Within a recipe, that is a detail."""
+    (detail if _speech.get().subject else note)(message)
+
+
+def detail(message: str) -> None:
+    """Print what only `--verbose` asks for."""
+    if _speech.get().is_verbose:
+        note(message)
+
+
+def verbosely(is_verbose: bool) -> AbstractContextManager[None]:
+    return _setting(_speech, _Speech(is_verbose))
+
+
+def concerning(subject: str) -> AbstractContextManager[None]:
+    """Within the block, notes name `subject`, and a stage's status is a detail."""
+    return _setting(_speech, _speech.get()._replace(subject=subject))
 
 
 @contextmanager

@@ -58,17 +58,19 @@ class KeyStream:
         self._draws = 0
 
     def bytes(self, count: int) -> bytes:
+        """`count` uniform bytes."""
         self._draws += 1
         return hashlib.shake_256(self._subkey + self._draws.to_bytes(8, "big")).digest(count)
 
     def uniform(self, *shape: int) -> NDArray[np.float64]:
-        """Numbers strictly between 0 and 1."""
+        """An array of that `shape`, of numbers strictly between 0 and 1."""
         import numpy as np
 
         words = np.frombuffer(self.bytes(8 * math.prod(shape)), ">u8").reshape(shape)
         return np.asarray(((words >> 12) + 0.5) / 2**52, np.float64)
 
     def normal(self, *shape: int) -> NDArray[np.float64]:
+        """An array of that `shape`, of standard Gaussian draws."""
         import numpy as np
 
         radius = np.sqrt(-2 * np.log(self.uniform(*shape)))
@@ -76,12 +78,13 @@ class KeyStream:
         return values
 
     def signs(self, *shape: int) -> NDArray[np.float32]:
-        """Fair draws of -1 and +1."""
+        """An array of that `shape`, of fair draws of -1 and +1."""
         import numpy as np
 
         return np.where(self.uniform(*shape) < 0.5, 1, -1).astype(np.float32)
 
     def permutation(self, count: int) -> NDArray[np.int64]:
+        """The numbers below `count`, in a uniform order."""
         return self.uniform(count).argsort(kind="stable").astype("int64")
 
 

@@ -27,7 +27,12 @@ class Parameter(NamedTuple):
 
 
 def parameter(default: Any, help: str) -> Any:
-    """A field of an attack's dataclass, with the text that `advkey parameters` shows."""
+    """A field of an attack's dataclass.
+
+    Args:
+        default: Its value unless `--set` gives another.
+        help: The text that `advkey parameters` shows.
+    """
     return field(default=default, metadata={"help": help})
 
 

@@ -9,11 +9,19 @@ from advkey.errors import AdvkeyError, require_known
 # Each level of knowledge includes those before it.
 LEVELS = ("nothing", "scheme", "queries", "weights", "key")
 KEYLESS_LEVELS = LEVELS[:2]  # at which nothing is asked of the model
+ATTACK_KINDS = dict(
+    zip(LEVELS, ("transfer", "transfer", "black-box", "white-box", "white-box"), strict=True)
+)
 FULL_QUERIES = 10_000
 NORMS = ("linf", "l2", "l0")
 NORM_NAMES = {"linf": "L∞", "l2": "L2", "l0": "L0"}
 
 _SAME_LEVEL = 0.1 + 1e-6  # of a level: papers write 8/255 as 0.031, which is a little less
+
+
+def describe_level(level: str) -> str:
+    """The field's word for it, then ours."""
+    return f"{ATTACK_KINDS[level]} ({level})"
 
 
 def spell_eps(norm: str, eps: float) -> str:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from advkey.audit.sampling import audit_order, describe
 from advkey.audit.smoothing_proof import FAILURE, Chances, VoteBounds
-from advkey.console import note, progress
+from advkey.console import progress, status
 from advkey.devices import work_on
 from advkey.intervals import within_tries
 from advkey.jobs.placement import Placement
@@ -126,7 +126,7 @@ class Certification:
 
         def compute(scratch: Scratch) -> Result:
             samples, trials = self._samples(), self.settings.trials
-            note(f"Counting {trials:,} votes on each of {len(samples):,} test images.")
+            status(f"Counting {trials:,} votes on each of {len(samples):,} test images.")
             size = max(1, _VALUES_A_SHARD // (math.prod(self.model.data.shape) * trials))
             shards = samples.split(size)
             if placement.is_spread:

@@ -12,7 +12,7 @@ from advkey.audit.runner import Results, Runner
 from advkey.audit.sampling import describe
 from advkey.audit.suite import FULL_EOT, OBLIVIOUS_PREFIX, Plan, Step
 from advkey.audit.surrogates import Attacker, SchemeAttacker
-from advkey.console import in_turn, note, overall_progress
+from advkey.console import detail, in_turn, note, overall_progress, status
 from advkey.jobs.placement import Placement
 from advkey.jobs.worker import Job
 from advkey.manifests.dataset import DatasetFile
@@ -41,7 +41,7 @@ class Audit:
         for step in plan.steps:  # a mistyped parameter is found before any training
             build_attack(step.attack, plan.values_for(step), step.knows, plan.settings.quick)
         runner = self._runner(placement)
-        note(
+        status(
             f"Attacking {len(runner.samples):,} test images at {', '.join(map(str, plan.budgets))}."
         )
         if placement.is_spread:
@@ -67,14 +67,17 @@ class Audit:
         findings = []
         for budget in in_turn(self.plan.budgets):
             if len(self.plan.budgets) > 1:
-                note(f"At {budget}:")
+                status(f"At {budget}:")
             for is_checking in in_turn((False, True), (len(runner.samples), len(runner.probe) / 2)):
                 if not is_checking:
                     results |= (cascade := runner.cascade(budget, runner.blocks[1:]))
-                for found in self_checks(runner, cascade) if is_checking else ():
-                    verdict = "passed" if found.passed else "FAILED"
-                    note(f"Self-check '{found.check}' {verdict}. {found.detail}")
-                    findings.append(found)
+                    continue
+                findings += (checks := list(self_checks(runner, cascade)))
+                for found in checks:
+                    tell, verdict = (detail, "passed") if found.passed else (note, "FAILED")
+                    tell(f"Self-check '{found.check}' {verdict}. {found.detail}")
+                if checks and all(found.passed for found in checks):
+                    status("The audit's self-checks passed.")
         return results, findings
 
     def _describe(self, step: Step, runner: Runner) -> Run:

@@ -16,11 +16,11 @@ from advkey.attacks.knowledge import KnowsQueries
 from advkey.audit.sampling import audit_order
 from advkey.audit.suite import JUDGED_DRAWS, PROBE_SIZE, Step
 from advkey.audit.surrogates import Attacker
-from advkey.console import in_turn, note
+from advkey.console import detail, in_turn, status
 from advkey.devices import exact_float32, seed_other_generators, seeded
 from advkey.models.batches import halving_batches
 from advkey.store.scratch import Scratch
-from advkey.threat import ThreatModel
+from advkey.threat import ThreatModel, describe_level
 
 _BLOCK_SIZE = 300
 _LUCK = 0.01  # of the probe
@@ -73,6 +73,10 @@ class Runner:
         """Every attack on the probe, and in these further blocks, on the images still robust."""
         broken, attacked = self.misclassified(), torch.cat([self.probe, *blocks])
         results: Results = {}
+        ends = {
+            *{step.knows: step for step in self.plan.at(budget)}.values(),
+            self.plan.harder(budget),
+        }
 
         def steps() -> Iterator[Step]:
             yield from in_turn(self.plan.at(budget))
@@ -95,8 +99,10 @@ class Runner:
                     found += self.run(step, block if is_whole else block[~broken[block]])
             broken |= self.broken(found)
             count = f"{broken[attacked].sum()} of {len(attacked)}"
-            note(f"{step.knows}, {step.attack}: {count} images are broken.")
+            detail(f"{step.knows}, {step.attack}: {count} images are broken.")
             results[step] = found
+            if step in ends:
+                status(f"{describe_level(step.knows).capitalize()}: {count} images are broken.")
         return results
 
     def rival(self, results: Results) -> Rival | None:

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from advkey.cli import housekeeping, inspect, parameters, predict, report, run
+from advkey.cli.options import with_verbose
 from advkey.cli.stages import STAGE_COMMANDS
 from advkey.console import note
 from advkey.errors import AdvkeyError, redact, refuse_pasted_key
@@ -44,8 +45,8 @@ _COMMANDS: list[Callable[..., None]] = [
     housekeeping.clean,
 ]
 for command in _COMMANDS:
-    app.command(cls=_Command)(command)
-app.command("list", cls=_Command)(housekeeping.list_artifacts)
+    app.command(cls=_Command)(with_verbose(command))
+app.command("list", cls=_Command)(with_verbose(housekeeping.list_artifacts))
 
 
 def _show_version(asked: bool) -> None:

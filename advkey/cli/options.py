@@ -2,13 +2,18 @@
 
 import inspect
 import os
+import time
 from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
+from advkey.console import detail, verbosely
 from advkey.stages.options import flag_of
+
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def option(help: str, *flags: str, metavar: str | None = None) -> Any:
@@ -22,14 +27,29 @@ def taking[Command: Callable[..., None]](
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        parameters = [
-            each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *map(_for_typer, declared))
-        ]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
-        return command
+        return _signed(command, *own, *map(_for_typer, declared))
 
     return decorate
+
+
+def with_verbose(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def wrapped(verbose: bool, **given: Any) -> None:
+        start = time.monotonic()
+        with verbosely(verbose):
+            command(**given)
+            detail(f"It took {time.monotonic() - start:,.1f} s.")
+
+    flag = Annotated[bool, option("Tell of every step, on stderr.", "-v", "--verbose")]
+    verbose = inspect.Parameter("verbose", _KEYWORD, default=False, annotation=flag)
+    return _signed(wrapped, *inspect.signature(command).parameters.values(), verbose)
+
+
+def _signed[Command: Callable[..., None]](command: Command, *given: inspect.Parameter) -> Command:
+    parameters = [each.replace(kind=_KEYWORD) for each in given]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
 
 
 def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from advkey.console import note
+from advkey.console import note, status
 from advkey.data.contents import Contents, Images, Part
 from advkey.data.copies import Copies, Signatures
 from advkey.data.depth import choose_white
@@ -230,7 +230,7 @@ def _all_splits(source: Source, parts: dict[str, Part], groups: Sequence[Hashabl
                 f"{source.path} has too few images to set some aside for {name}. "
                 "Give each class at least three."
             )
-        note(f"Holding out {len(held):,} of {len(rows):,} training images as {name}.")
+        status(f"Holding out {len(held):,} of {len(rows):,} training images as {name}.")
         _note_absent(set(labels) - {labels[row] for row in held}, name)
         splits[name] = "train", held
         splits["train"] = "train", sorted(set(rows).difference(held))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from advkey.console import note
+from advkey.console import status
 from advkey.data.profiles import Profile
 from advkey.defenses.design import NO_TRANSFORM, Design, Spec
 from advkey.defenses.schedule import Schedule, ScheduleOptions, fast
@@ -32,7 +32,7 @@ def design(
         raise AdvkeyError(f"--sigma is on the 0–1 scale, from {SIGMAS[0]} to {SIGMAS[1]:g}.")
     if not 1 <= draws <= MOST_DRAWS:
         raise AdvkeyError(f"--draws must be from 1 to {MOST_DRAWS:,}.")
-    note(f"The network will vote on {draws} copies of each image, with noise of σ = {sigma:g}.")
+    status(f"The network will vote on {draws} copies of each image, with noise of σ = {sigma:g}.")
     rule: Spec = {"name": "quorum", "draws": draws}
     return Design(
         "smoothed", 1, [NO_TRANSFORM], None, rule, training="smoothed", sigma=float(sigma)

@@ -76,7 +76,11 @@ class Model:
     def predict(self, images: NDArray[np.uint8]) -> NDArray[np.int64]: ...
 
     def predict(self, images: Tensor | NDArray[np.uint8]) -> Tensor | NDArray[np.int64]:
-        """Class indices, or REJECTED, for uint8 N×C×H×W images, in the same kind of array."""
+        """Class indices, or REJECTED, in the same kind of array.
+
+        Args:
+            images: uint8, N×C×H×W, in torch or numpy.
+        """
         if not isinstance(images, Tensor):
             return self.predict(torch.from_numpy(np.array(images, order="C"))).numpy()
         if images.dtype != torch.uint8 or images.shape[1:] != self.shape:
@@ -117,6 +121,7 @@ class Model:
             yield np.stack([prepare(file, self.shape, data.crop, white) for file in batch])
 
     def name_of(self, prediction: int) -> str | None:
+        """The class's name, or None if `prediction` is REJECTED."""
         return None if prediction == REJECTED else self.classes[prediction]
 
     def as_art(self) -> Any:

@@ -14,8 +14,9 @@ from advkey.recipes.schema import Case
 from advkey.reporting import wording
 from advkey.reporting.formats import records_as, sections_as
 from advkey.reporting.metrics import summarise
-from advkey.reporting.overview import Section, cautions, caveats
+from advkey.reporting.overview import cautions, caveats
 from advkey.reporting.rows import WORST, Row, where
+from advkey.reporting.sections import Section
 from advkey.reporting.tally import Tally, detection, median_l2, per_image, share
 from advkey.reporting.text import Cell
 from advkey.schema import JsonObject
@@ -55,12 +56,7 @@ def compare(
             [row for own in groups.values() for row in _rows(recipe, scale, own)], format
         )
 
-    said: set[str] = set()
-    sections = [_section(recipe, scale, group, said) for group in groups.values()]
-    if format == "html":
-        from advkey.reporting.page import page
-
-        return page([], sections, [])
+    sections = [_section(recipe, scale, group) for group in groups.values()]
     return sections_as(sections, format, context.colour, context.width)
 
 
@@ -82,8 +78,7 @@ def _rows(recipe: Recipe, scale: str, entries: list[_Entry]) -> Iterator[JsonObj
             }
 
 
-def _section(recipe: Recipe, scale: str, entries: list[_Entry], said: set[str]) -> Section:
-    """`said` holds the notes that an earlier table has given."""
+def _section(recipe: Recipe, scale: str, entries: list[_Entry]) -> Section:
     names: dict[Cell, list[Cell]] = {"model": [entry.line.name for entry in entries]}
     if len({entry.line.column for entry in entries}) > 1:
         names["attack"] = [entry.line.column for entry in entries]
@@ -99,16 +94,11 @@ def _section(recipe: Recipe, scale: str, entries: list[_Entry], said: set[str]) 
 
     own = Case(scale, entries[0].line.source).pick(recipe.table.get("notes", []))
     audits: list[Row] = [
-        replace(entry.audit, name=entry.line.name, differs_in=())
-        for entry in entries
-        if entry.audit
+        replace(entry.audit, name=entry.line.name) for entry in entries if entry.audit
     ]
-    notes = (*_legend(figures, entries), *own, *caveats(audits))
-    general = [note for note in notes if note not in said]
-    said.update(general)
     title = f"{recipe.title}: {entries[0].dataset}" + f", {scale} scale" * bool(recipe.named_scales)
     rows = list(zip(*columns.values(), strict=True))
-    notes = (*_settings(entries), *general)
+    notes = (*_settings(entries), *_legend(figures, entries), *own, *caveats(audits))
     return Section(title, list(columns), rows, notes, len(names), cautions(audits))
 
 
@@ -121,7 +111,7 @@ def _shown(figure: str, values: Mapping[str, Any]) -> str:
 
 
 def _audit_cell(audit: Row | None) -> str:
-    return wording.marks([audit]) + wording.percent(audit.error) if audit else ""
+    return wording.percent(audit.error) + wording.marks([audit]) if audit else ""
 
 
 def _legend(figures: list[str], entries: list[_Entry]) -> Iterator[str]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from advkey.data.sources import NAMES
 from advkey.errors import AdvkeyError, require_known
-from advkey.recipes.jobs import AttackJob, EvaluationJob, Line, ModelJob, steps_of
+from advkey.recipes.jobs import AttackJob, EvaluationJob, Line, ModelJob, ProofJob, steps_of
 from advkey.recipes.reading import Recipe
 from advkey.recipes.schema import SCALES, Case, Table
-from advkey.recipes.stages import SMOKE_ATTACK, SMOKE_TRAIN
+from advkey.recipes.stages import SMOKE_ATTACK, SMOKE_PROOF, SMOKE_TRAIN
 from advkey.threat import KEYLESS_LEVELS, LEVELS
 
 _NO_ATTACK = "none"
@@ -79,8 +79,12 @@ class _Grid:
                 label = row.get("name", row.get("like"))
                 if label and count:
                     label += f" ×{count}"
+                proof = None
+                if any("certify" in layer for layer in (self.table, *layers)):
+                    smoke = SMOKE_PROOF if self.is_smoke else {}
+                    proof = ProofJob(model, self._stage("certify", layers) | smoke)
                 for column in self.columns:
-                    yield self._line(label, subject, layers, column)
+                    yield replace(self._line(label, subject, layers, column), proof=proof)
 
     def _layers(self, model: Table) -> list[Table]:
         """The models that it is `like`, furthest first, and then itself."""
@@ -169,6 +173,8 @@ def check_figures(recipe: Recipe) -> None:
         raise AdvkeyError(f'{recipe.path} names no figures. Add figures = ["error"], for instance.')
     if not figures:
         return
+    if recipe.table.get("summary"):
+        raise AdvkeyError(f"{recipe.path} asks for both figures and a summary. Keep one.")
     lines = [line for scale in recipe.scales for line in lines_of(recipe, scale, recipe.datasets)]
     if not all(line.label for line in lines):
         raise AdvkeyError(f"{recipe.path}: with figures, every model needs a name.")

@@ -51,6 +51,15 @@ class AttackJob(_Job):
 
 
 @dataclass(frozen=True)
+class ProofJob(_Job):
+    model: ModelJob
+    options: Table
+
+    def identity(self) -> Table:
+        return {"model": self.model.identity(), "certify": self.options}
+
+
+@dataclass(frozen=True)
 class EvaluationJob(_Job):
     """What one evaluation judges."""
 
@@ -70,6 +79,7 @@ class Line:
     subject: EvaluationJob
     attack: AttackJob | None
     audit: AttackJob | None
+    proof: ProofJob | None = None
 
     @property
     def source(self) -> str:
@@ -100,3 +110,7 @@ def by_subject(lines: list[Line]) -> dict[str, list[Line]]:
 
 def attacks_of(lines: list[Line]) -> dict[str, AttackJob]:
     return {job.id: job for line in lines for job in line.jobs}
+
+
+def proofs_of(lines: list[Line]) -> dict[str, ProofJob]:
+    return {line.proof.id: line.proof for line in lines if line.proof}

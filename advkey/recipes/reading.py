@@ -87,7 +87,7 @@ def _merged(old: Table, new: Table) -> Table:
     """A stage's settings and `define`'s models replace one by one, and notes add up."""
 
     def merge(name: str, value: Any) -> Any:
-        if name in ("encode", "train", "attack", "audit", "define"):
+        if name in ("encode", "train", "attack", "audit", "certify", "define"):
             return old.get(name, {}) | value
         if name == "notes":
             return [*_listed(old.get(name, [])), *_listed(value)]

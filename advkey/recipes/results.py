@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from advkey.errors import AdvkeyError
 from advkey.manifests.records import AttackDetails, RecipeJobs, Spans
-from advkey.manifests.results import CLEAN, WRONG_KEY, AttackFile, EvaluationFile
+from advkey.manifests.results import CLEAN, PROVEN, WRONG_KEY, AttackFile, EvaluationFile
 from advkey.reporting.results import Evaluation
 from advkey.schema import to_json
 from advkey.store.atomic import atomic_file
@@ -127,7 +127,9 @@ def _same(old: JobResults, new: JobResults, job: str) -> bool:
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     """Drop the harmless changes, and round measurements towards 0, except a win's L2."""
-    rows = rows[(rows["run"] >= 0) | rows["attack"].isin([CLEAN, WRONG_KEY])].reset_index(drop=True)
+    rows = rows[(rows["run"] >= 0) | rows["attack"].isin([CLEAN, WRONG_KEY, PROVEN])].reset_index(
+        drop=True
+    )
     is_win = rows["outcome"] == "wrong"
     bits = np.where(is_win | (rows["run"] < 0), _KEPT_BITS, _BITS_OF_A_LOSS)
     for name in ("margin", "distance", "l2"):

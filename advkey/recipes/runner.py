@@ -15,7 +15,7 @@ from advkey.keys import KEY_BITS
 from advkey.manifests.model import EncodedFile
 from advkey.networks import NETWORKS
 from advkey.recipes.grid import check_figures, lines_of
-from advkey.recipes.jobs import Line, ModelJob, attacks_of, by_subject, steps_of
+from advkey.recipes.jobs import Line, ModelJob, attacks_of, by_subject, proofs_of, steps_of
 from advkey.recipes.reading import Recipe, built_in, read
 from advkey.recipes.schema import SCALES, Case
 from advkey.recipes.stages import DryWorkspace, NotCached, QuietWorkspace, Stages
@@ -87,7 +87,8 @@ def run_recipe(
             text.table(["stage", "state", "for"], rows, None, context.colour, context.width)
             + summary
         )
-    note(f"{cached} of {len(stages.done)} stages are cached.")
+    if cached:
+        note(f"{cached} of {len(stages.done)} stages are cached.")
     if not all(evaluations.values()):
         stages = Stages(
             lines, replace(context, artifacts=QuietWorkspace(root)), data, smoke, has_key
@@ -102,6 +103,7 @@ def run_recipe(
     for subject, own in by_subject(lines).items():
         attacks = {name: _made(stages.attack(job)) for name, job in attacks_of(own).items()}
         records[subject] = JobResults.of_run(_made(evaluations[subject]), attacks)
+    records |= {job: JobResults.of_run(_made(evaluations[job]), {}) for job in proofs_of(lines)}
     if keep is not None:
         kept = [keep_copy(subject, record, Path(keep)) for subject, record in records.items()]
         size = sum(file.stat().st_size for file in kept)
@@ -133,15 +135,19 @@ def check_names(lines: list[Line], trust_code: bool) -> None:
 
 def check_settings(stages: Stages, looking: Context) -> None:
     """Encode every model's data, which is quick, and let `train` look over its settings."""
-    members = {}
-    for job in _models(stages.lines).values():
-        encoded = stages.encoded(job)
-        assert encoded is not None
+    members, models = {}, _models(stages.lines)
+    for name, made in stages.each("encode-dataset", stages.encoded, models).items():
+        job, encoded = models[name], _made(made)
         members[job.id] = EncodedFile.open(encoded).design.members
         options = {name: value for name, value in job.train.items() if name != "match_members"}
         with suppress(NotCached):
             run_train(TrainConfig(encoded=encoded, **options), looking)
         _check_network(job.train.get("arch"))
+    for proof in proofs_of(stages.lines).values():
+        if not EncodedFile.open(_made(stages.encoded(proof.model))).design.sigma:
+            raise AdvkeyError(
+                f"The recipe would certify a {proof.model.defense} model, which has no proof."
+            )
     for job, count in _member_counts(stages.lines):
         if count is not None and not 1 <= count <= members[job.id]:
             raise AdvkeyError(

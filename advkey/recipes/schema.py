@@ -11,6 +11,7 @@ from annotated_types import Interval
 from advkey.errors import AdvkeyError, require_known
 from advkey.schema import adapter
 from advkey.stages.attack import AttackConfig
+from advkey.stages.certify import CertifyConfig
 from advkey.stages.encode import EncodeConfig
 from advkey.stages.options import Config
 from advkey.stages.train import TrainConfig
@@ -24,6 +25,7 @@ _STAGES: dict[str, type[Config]] = {
     "train": TrainConfig,
     "attack": AttackConfig,
     "audit": AttackConfig,
+    "certify": CertifyConfig,
 }
 _NOT_IN_AUDITS = {"attack", "members", "oblivious"}
 _RECIPE = {
@@ -32,6 +34,7 @@ _RECIPE = {
     "notes": list[str],
     "datasets": list[str],
     "figures": list[str],
+    "summary": bool,
     "shadow": str,
     "key_bits": int,
 }
@@ -43,7 +46,7 @@ _MODEL = {
     "match_members": list[int],
     "keys": Annotated[int, Interval(ge=1, le=100)],
 }
-_SAME_IN_EVERY_CASE = ("title", "include", "figures", "shadow", "name", "like")
+_SAME_IN_EVERY_CASE = ("title", "include", "figures", "summary", "shadow", "name", "like")
 
 
 @dataclass(frozen=True)

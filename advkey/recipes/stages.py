@@ -1,21 +1,32 @@
 """Calling the stages that a recipe's lines need, each once."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from advkey.console import note
+from advkey.console import concerning, detail, in_turn, note, overall_progress
 from advkey.data import sources
 from advkey.data.catalog import CATALOG
 from advkey.jobs.worker import Job
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.records import Counts, DataDetails
-from advkey.recipes.jobs import AttackJob, Line, ModelJob, attacks_of, by_subject, steps_of
+from advkey.recipes.jobs import (
+    AttackJob,
+    Line,
+    ModelJob,
+    ProofJob,
+    attacks_of,
+    by_subject,
+    proofs_of,
+    steps_of,
+)
 from advkey.stages.attack import AttackConfig, run_attack
+from advkey.stages.certify import CertifyConfig, run_certify
 from advkey.stages.dataset import DataConfig, import_dataset
 from advkey.stages.encode import EncodeConfig, run_encode_dataset
 from advkey.stages.evaluate import EvaluateConfig, run_evaluate
@@ -29,8 +40,16 @@ _OF_THE_IMPORT = {each.name for each in fields(DataConfig)}
 
 Made = Path | None  # None where a dry run finds nothing cached
 SMOKE_TRAIN = {"steps": 2}
+SMOKE_PROOF = {"samples": 2, "trials": 100}
 SMOKE_ATTACK = {"samples": 2, "queries": 100, "quick": True}
 
+_PURPOSES = {
+    "encode-dataset": "reads the images, and draws each model's secrets from the key",
+    "train": "fits each model",
+    "attack": "looks for small changes to test images that get a wrong answer accepted",
+    "certify": "proves a bound on the error that holds for every attacker",
+    "evaluate": "judges every image as `predict` would",
+}
 _ALGORITHM = 1
 _IMAGES = {"train": 100, "val": 20, "test": 20}
 
@@ -84,13 +103,25 @@ class Stages:
         self._labels = {line.subject.model.id: line.label for line in lines if line.label}
 
     def run(self) -> dict[str, Made]:
-        """Each subject's evaluation, by its id."""
-        groups, evaluations = by_subject(self.lines), {}
-        for number, (subject, lines) in enumerate(groups.items(), 1):
-            if not self.is_dry:
-                note(f"[{number}/{len(groups)}] {self._describe(lines[0])}")
-            evaluations[subject] = self._evaluation(lines)
-        return evaluations
+        """Each subject's evaluation and each proof, by its id."""
+        subjects, proofs = by_subject(self.lines), proofs_of(self.lines)
+        self.each(
+            "train", self.model, {line.subject.model.id: line.subject.model for line in self.lines}
+        )
+        self.each("attack", self.attack, attacks_of(self.lines))
+        return self.each("certify", self._proof, proofs) | self.each(
+            "evaluate", self._evaluation, subjects
+        )
+
+    def each[Item](
+        self, command: str, call: Callable[[Item], Made], jobs: Mapping[str, Item]
+    ) -> dict[str, Made]:
+        """Say what this command is for, and do all of its jobs."""
+        if self.is_dry or not jobs:
+            return {name: call(job) for name, job in jobs.items()}
+        note(f"`{command}` {_PURPOSES[command]}.")
+        with overall_progress(command):
+            return {name: call(jobs[name]) for name in in_turn([*jobs])}
 
     def encoded(self, job: ModelJob) -> Made:
         def call(dataset: Path) -> Path:
@@ -115,11 +146,16 @@ class Stages:
 
         steps = steps_of(job.options)
         names = dict.fromkeys(step.attack for step in steps) if "attack" in job.options else []
-        what = (
-            f"{self._name(job.model)}: {', '.join(names) or 'audit'}, {steps[0].threat.norm}, "
-            f"at {', '.join(dict.fromkeys(step.knows for step in steps))}"
-        )
+        levels = ", ".join(dict.fromkeys(step.knows for step in steps))
+        norm = f", {steps[0].threat.norm}" * bool(names or "norm" in job.options)
+        what = f"{self._name(job.model)}, {', '.join(names) or 'audit'}{norm} at {levels}"
         return self._once("attack", job.id, what, call, self.model(job.model))
+
+    def _proof(self, job: ProofJob) -> Made:
+        def call(model: Path) -> Path:
+            return run_certify(CertifyConfig(model=model, **job.options), self.context)
+
+        return self._once("certify", job.id, self._name(job.model), call, self.model(job.model))
 
     def _evaluation(self, lines: list[Line]) -> Made:
         def call(model: Path, *attacks: Path) -> Path:
@@ -156,7 +192,11 @@ class Stages:
         key = digest_of([stage, identity])
         if key not in self.done:
             try:
-                made = call(*inputs) if all(inputs) else None
+                with concerning(what):
+                    start = time.monotonic()
+                    made = call(*inputs) if all(inputs) else None
+                    if not self.is_dry:
+                        detail(f"`{stage}` took {time.monotonic() - start:,.1f} s.")
             except NotCached:
                 made = None
             self.done[key] = Stage(stage, what, made)

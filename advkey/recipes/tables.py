@@ -8,9 +8,10 @@ from advkey.errors import AdvkeyError, require_known
 from advkey.manifests.results import EvaluationFile
 from advkey.recipes.comparison import compare
 from advkey.recipes.grid import check_figures, lines_of
-from advkey.recipes.jobs import Line, attacks_of, by_subject
+from advkey.recipes.jobs import Line, attacks_of, by_subject, proofs_of
 from advkey.recipes.reading import Recipe, read
 from advkey.recipes.results import JobResults
+from advkey.recipes.summary import summary
 from advkey.reporting.formats import FORMATS, render
 from advkey.stages.options import Context
 from advkey.store.artifact import StrPath
@@ -26,14 +27,17 @@ def table(
 ) -> str:
     if "figures" in recipe.table:
         return compare(recipe, scale, lines, by_job, format, context)
+    if recipe.table.get("summary") and format not in ("csv", "json"):
+        return summary(recipe, scale, lines, by_job, format, context)
     evaluations = []
     for subject, own in by_subject(lines).items():
-        evaluation = by_job[subject].evaluation(attacks_of(own))
-        if own[0].label and format not in ("csv", "json"):
-            # The report adds the number of members itself.
-            name = own[0].label.removesuffix(f" ×{evaluation.about.members}")
-            evaluation = replace(evaluation, about=replace(evaluation.about, name=name))
-        evaluations.append(evaluation)
+        judged = by_job[subject].evaluation(attacks_of(own))
+        for evaluation in (judged, *(by_job[proof].evaluation([]) for proof in proofs_of(own))):
+            if own[0].label and format not in ("csv", "json"):
+                # The report adds the number of members itself.
+                name = own[0].label.removesuffix(f" ×{evaluation.about.members}")
+                evaluation = replace(evaluation, about=replace(evaluation.about, name=name))
+            evaluations.append(evaluation)
     return render(evaluations, format, details=False, colour=context.colour, width=context.width)
 
 
@@ -48,7 +52,8 @@ def report_recipe(recipe: StrPath, files: Iterable[StrPath], format: str, contex
 
     def is_kept(line: Line) -> bool:
         own = attacks.get(line.subject.id)
-        return own is not None and all(job.id in own for job in line.jobs)
+        is_proven = line.proof is None or line.proof.id in kept
+        return own is not None and is_proven and all(job.id in own for job in line.jobs)
 
     for scale in found.scales:
         lines = lines_of(found, scale, found.datasets)
@@ -57,7 +62,10 @@ def report_recipe(recipe: StrPath, files: Iterable[StrPath], format: str, contex
             expected = dict.fromkeys(line.source for line in lines_of(found, scale))
             if missing := [source for source in expected if source in lacking]:
                 note(f"These files lack some or all of {found.name} on {', '.join(missing)}.")
-            by_job = {subject: JobResults.of_kept(kept[subject]) for subject in by_subject(whole)}
+            by_job = {
+                job: JobResults.of_kept(kept[job])
+                for job in (*by_subject(whole), *proofs_of(whole))
+            }
             return table(found, scale, whole, by_job, format, context)
     raise AdvkeyError(
         f"These files hold no whole table of {found.name} as it now reads. "

@@ -8,6 +8,8 @@ import numpy as np
 from advkey.reporting.results import AttackSetting, ModelResults
 from advkey.reporting.tally import Array, Tally, percent, share
 
+WORST_CLASS = "its worst class is far from the mean"
+
 _MOST_SEEN = 0.01
 _FAR_FROM_THE_MEAN = 0.2
 _CHANCE = 0.05
@@ -42,19 +44,20 @@ def about_attacks(model: ModelResults, setting: AttackSetting, knows: str) -> It
     if outlier := _outlier(worst, worst.fooled):
         label, fooled, images = outlier
         yield (
-            f"At {knows}, its worst class is far from the mean: {fooled:,} of {images:,} "
+            f"At the level {knows}, {WORST_CLASS}: {fooled:,} of {images:,} "
             f"'{model.about.classes[label]}' images got a wrong answer accepted."
         )
     if worst.fooled.all():
         return
     if all(run.other_model for run in model.runs_at(setting, knows)):
-        yield f"The attack at {knows} was made for another model."
+        yield f"The attack at the level {knows} was made for another model."
     surrogate = surrogate_accuracy(model, setting, knows)
     own = share(np.isfinite(model.clean.correct_margin)) or 0.0
     if surrogate is not None and surrogate < own - _FAR_LESS_ACCURATE:
         yield (
-            f"At {knows}, the attacker's surrogate is right on {percent(surrogate)} of images and "
-            f"the model on {percent(own)}, if both must answer. A better surrogate may find more."
+            f"At the level {knows}, the attacker's surrogate is right on {percent(surrogate)} of "
+            f"images and the model on {percent(own)}, if both must answer. A better surrogate may "
+            "find more."
         )
 
 

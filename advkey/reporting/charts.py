@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from advkey.manifests.results import PROVEN, TRAINED_MEMBERS
 from advkey.reporting import naming, wording
 from advkey.reporting.details import strongest_cases
-from advkey.reporting.overview import leading_audits
+from advkey.reporting.overview import leading_audits, levels_shown
 from advkey.reporting.rows import ONE_MODEL, SAME_MODEL, SETTING, WORST, Row, grouped, where
-from advkey.threat import LEVELS, NORM_NAMES, spell_eps
+from advkey.threat import LEVELS, NORM_NAMES, describe_level, spell_eps
 
 _MOST_IN_HALF_A_PAGE = 5
 ERROR_CAPTION = "Whiskers are 95% intervals, or deviations over repeated runs."
@@ -61,10 +61,15 @@ def charts(rows: Sequence[Row]) -> list[Chart]:
 
 
 def _by_knowledge(audit: Sequence[Row]) -> Chart:
+    levels = levels_shown(audit)
     series = [
         Series(
             own[0].name,
-            [_point(same[0].level, same) for same in grouped(own, "knows")],
+            [
+                _point(x, same)
+                for x, level in enumerate(levels)
+                if (same := where(own, knows=level))
+            ],
         )
         for own in grouped(audit, *SAME_MODEL)
     ]
@@ -73,7 +78,7 @@ def _by_knowledge(audit: Sequence[Row]) -> Chart:
         ERROR_CAPTION,
         "what the attacker knows",
         series,
-        dict(enumerate(LEVELS)),
+        {x: describe_level(level).replace(" ", "\n") for x, level in enumerate(levels)},
         bars=True,
     )
 
@@ -99,7 +104,7 @@ def _against_radius(proven: Sequence[Row]) -> Chart:
         f"ε in {NORM_NAMES[first.budget.norm]}",
         [
             Series(
-                f"{wording.single_name(row)}, knows {row.knows}",
+                f"{wording.single_name(row)}, {describe_level(str(row.knows))}",
                 [Point(*at) for at in row.bounds or ()],
             )
             for row in rows
@@ -137,7 +142,7 @@ def _design(row: Row) -> str:
 def _against_accuracy(audit: Sequence[Row]) -> Chart:
     series = [
         Series(
-            f"{wording.marks([row])}{wording.single_name(row)}, knows {row.knows}",
+            f"{wording.single_name(row)}, {describe_level(str(row.knows))}{wording.marks([row])}",
             [Point(p.accuracy, p.error, lower_bound=p.lower_bound) for p in row.curve or ()],
         )
         for row in strongest_cases(audit)
@@ -159,7 +164,7 @@ def _sweeps(groups: list[list[Row]], field: str) -> list[Series]:
             points = sorted(
                 (_point(getattr(s[0], field), s) for s in varied[level]), key=lambda p: p.x
             )
-            series.append(Series(f"{group[0].name}, knows {level}", points))
+            series.append(Series(f"{group[0].name}, {describe_level(level)}", points))
     return series
 
 

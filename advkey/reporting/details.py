@@ -6,13 +6,13 @@ from dataclasses import replace
 from advkey.manifests.results import CLEAN
 from advkey.reporting import text, wording
 from advkey.reporting.overview import (
-    LEVEL_HEADER,
-    Section,
     by_attack,
     caveats,
     is_uneven,
     leading_audits,
     level_cells,
+    level_header,
+    levels_shown,
 )
 from advkey.reporting.rows import (
     ONE_MODEL,
@@ -24,6 +24,7 @@ from advkey.reporting.rows import (
     grouped,
     where,
 )
+from advkey.reporting.sections import Section
 from advkey.reporting.text import Cell
 from advkey.reporting.wording import AT_LEAST, figure
 
@@ -77,7 +78,7 @@ def gain(repeats: Sequence[Row]) -> tuple[str, ...]:
         return ("unmatched",)
     bounds = {frozenset(): "", frozenset({"twin"}): AT_LEAST, frozenset({"keyed"}): "≤"}
     bound = bounds.get(frozenset(row.lowered for row in repeats if row.lowered), "≈")
-    return figure(repeats, "key_gain", wording.points, wording.marks(repeats) + bound)
+    return figure(repeats, "key_gain", wording.points, bound, marked=True)
 
 
 def _key_gain(audit: Sequence[Row]) -> Section:
@@ -88,7 +89,8 @@ def _key_gain(audit: Sequence[Row]) -> Section:
             figure(
                 repeats,
                 f"{side}_error",
-                prefix=wording.marks(repeats) + AT_LEAST * bool(where(repeats, lowered=side)),
+                prefix=AT_LEAST * bool(where(repeats, lowered=side)),
+                marked=True,
             )
             for side in ("keyed", "twin")
         ]
@@ -122,14 +124,20 @@ def by_class(rows: Sequence[Row]) -> Iterator[Section]:
         clean = where(own, attack=CLEAN)
         for audit in grouped(where(own, attack=WORST), *SETTING) or [clean]:
             attacked = {group[0].class_name: group for group in grouped(audit, "class_name")}
-            lines = []
+            lines, levels = [], levels_shown(audit)
             for repeats in grouped(clean, "class_name"):
                 name = repeats[0].class_name
                 worst = attacked.get(name, [])
                 count = worst[0].samples if worst else 0
-                lines.append([f"{name} ({count:,})", *level_cells(repeats, worst)])
+                lines.append(
+                    [
+                        f"{name} ({count:,})",
+                        *level_cells(repeats, [r for r in worst if r.knows], levels),
+                    ]
+                )
             title = f"By class: {own[0].name}, {wording.setting(audit[0])}"
-            yield Section(title, [("class", "(images)"), *LEVEL_HEADER], lines, caveats(audit))
+            header = [("class", "(images)"), *level_header(levels)]
+            yield Section(title, header, lines, caveats(audit))
 
 
 def _confusion(clean: Row) -> Section:
@@ -210,7 +218,7 @@ def _curves(audit: Sequence[Row]) -> Section:
             str(row.knows) if index == 0 else "",
             _threshold(point.threshold),
             wording.percent(point.accuracy),
-            wording.marks([row]) + AT_LEAST * point.lower_bound + wording.percent(point.error),
+            AT_LEAST * point.lower_bound + wording.percent(point.error) + wording.marks([row]),
         ]
         for row in rows
         for index, point in enumerate(row.curve or ())

@@ -9,10 +9,11 @@ from advkey.reporting import markup, text
 from advkey.reporting.details import by_class as class_sections
 from advkey.reporting.details import details as detail_sections
 from advkey.reporting.metrics import summarise
-from advkey.reporting.overview import Section, overview
+from advkey.reporting.overview import overview
 from advkey.reporting.proofs import proof_sections, radius_sections
 from advkey.reporting.results import Evaluation
 from advkey.reporting.rows import where
+from advkey.reporting.sections import Section, tidied
 from advkey.schema import JsonObject
 
 FORMATS = ("table", "markdown", "csv", "json", "latex", "html")
@@ -61,7 +62,12 @@ def records_as(records: Sequence[JsonObject], format: str) -> str:
 
 
 def sections_as(sections: Sequence[Section], format: str, colour: bool, width: int) -> str:
-    """For a terminal, or as Markdown or LaTeX."""
+    """For a terminal, or as Markdown, LaTeX or a page."""
+    if format == "html":
+        from advkey.reporting.page import page
+
+        return page([], sections, [])
+    sections = tidied(sections)
     if format == "table":
         return "\n".join(markup.terminal(section, colour, width) for section in sections)
     return "\n".join(map(markup.latex if format == "latex" else markup.markdown, sections))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from advkey.reporting import text
-from advkey.reporting.overview import Section
+from advkey.reporting.sections import Section
 
 # Inline syntax anywhere, the starts of automatic links, and list markers at the start.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?=//)|(?<=www)\.|^[-+]")

@@ -206,6 +206,8 @@ def _attacked(
         reliable=not failed_checks,
         failed_checks=failed_checks,
         median_l2=median_l2(tally),
+        # An attack does not aim at a rejection, so only those of clean images count against it.
+        robust_accuracy=share(model.clean.only(tally.sample).correct & ~tally.fooled),
         draws=model.about.draws,
     )
 

@@ -2,32 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from advkey.manifests.results import CLEAN
 from advkey.reporting import wording
+from advkey.reporting.cautions import WORST_CLASS
 from advkey.reporting.rows import SAME_FIGURE, SAME_MODEL, SETTING, WORST, Row, grouped, where
+from advkey.reporting.sections import Section
 from advkey.reporting.text import Cell, inline
-from advkey.threat import LEVELS, spell_eps
+from advkey.threat import ATTACK_KINDS, LEVELS, NORMS
 
 _UNEVEN = 1.5
-LEVEL_HEADER: list[Cell] = [
-    ("clean", "accuracy"),
-    ("clean", "rejected"),
-    *(("knows", level) for level in LEVELS),
-]
-
-
-@dataclass(frozen=True)
-class Section:
-    """A table in no particular format. Its text is not yet escaped."""
-
-    title: str
-    header: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
-    notes: Sequence[str] = ()
-    text_columns: int = 1
-    cautions: Sequence[str] = ()  # to be read before the table
+ERROR = "Error is the share of images on which any attack had a wrong answer accepted."
+_READING = (
+    f"{ERROR} Its 95% interval is in brackets. Robust accuracy is the share that are right when "
+    "clean and never fooled, at the strongest level audited."
+)
+_WITH_REJECTION = " The rest are rejected when clean, and never fooled."
+_KNOWLEDGE = (
+    "Each level names what the attacker knows: nothing but the training data, the defense's "
+    "scheme, the answers to its queries, the weights, or the key as well."
+)
 
 
 def by_attack(rows: Sequence[Row]) -> list[list[Row]]:
@@ -45,32 +39,40 @@ def leading_audits(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def overview(rows: Sequence[Row]) -> list[Section]:
-    """A table for each norm and choice of images. An unattacked model joins one on its data."""
-    clean = where(rows, attack=CLEAN)
-    audits = leading_audits(rows)
-    audited = {row.name for audit in audits for row in audit}
-    for row in clean:
-        if row.name not in audited:
-            on_its_data = (a for a in audits if a[0].dataset_digest == row.dataset_digest)
-            if audit := next(on_its_data, None):
-                audit.append(row)
-            else:
-                audits.append([row])
-    sweeps: dict[object, list[Row]] = {}
-    for audit in audits:
-        first = audit[0]
-        sweeps.setdefault((first.dataset_digest, first.norm, first.selection), []).extend(audit)
-    errors = [_section(sweep, clean, explain=not at) for at, sweep in enumerate(sweeps.values())]
+    """A table for each data set, with a line for each model and threat."""
+    worst = [row for audit in leading_audits(rows) for row in audit]
+    errors = [
+        _section(clean, where(worst, dataset_digest=clean[0].dataset_digest))
+        for clean in grouped(where(rows, attack=CLEAN), "dataset_digest")
+    ]
     unbounded = [row for row in where(rows, eps=None) if row.knows]
     return [*errors, *map(_distances, grouped(unbounded, *SETTING))]
 
 
-def level_cells(clean: Sequence[Row], worst: Sequence[Row]) -> list[Cell]:
+def levels_shown(worst: Sequence[Row]) -> list[str]:
+    """Those that were audited. Without a key, `key` would only repeat `weights`."""
+    audited = {row.knows for row in worst if not (row.knows == "key" and row.about.keyless)}
+    return [level for level in LEVELS if level in audited]
+
+
+def level_header(levels: Sequence[str]) -> list[Cell]:
+    errors = ((ATTACK_KINDS[level], "error", f"({level})") for level in levels)
+    return [("clean", "accuracy"), ("clean", "rejected"), *errors, ("robust", "accuracy")]
+
+
+def level_cells(clean: Sequence[Row], worst: Sequence[Row], levels: Sequence[str]) -> list[Cell]:
+    highest = strongest(worst)
     return [
         wording.figure(clean, "accuracy"),
         wording.figure(clean, "rejected"),
-        *(wording.error(where(worst, knows=level)) for level in LEVELS),
+        *(wording.error(where(worst, knows=level)) for level in levels),
+        wording.figure(highest, "robust_accuracy", marked=True) if worst else wording.NOT_AUDITED,
     ]
+
+
+def strongest(worst: Sequence[Row]) -> list[Row]:
+    """Those at the highest level."""
+    return max(grouped(worst, "knows"), key=lambda same: same[0].level, default=[])
 
 
 def caveats(rows: Sequence[Row]) -> list[str]:
@@ -80,7 +82,7 @@ def caveats(rows: Sequence[Row]) -> list[str]:
         for row in rows
         for failure in row.failed_checks
     ]
-    if any(row.partial for row in rows):
+    if wording.may_be_worse(rows):
         notes.append(f"{wording.PARTIAL} Partial suite: the full audit may find more.")
     if any(row.repeats > 1 for row in rows):
         notes.append("± Mean and sample deviation over runs that differ only in seed or key.")
@@ -89,8 +91,6 @@ def caveats(rows: Sequence[Row]) -> list[str]:
             f"A model that answers at random is asked {draws + 1} times about each attacked image, "
             "and any wrong answer counts."
         )
-    if differences := dict.fromkeys(what for row in rows for what in row.differs_in):
-        notes.append(f"Not comparable with the first table: other {', '.join(differences)}.")
     return list(dict.fromkeys(notes))
 
 
@@ -98,8 +98,14 @@ def cautions(rows: Sequence[Row]) -> list[str]:
     """Why the marked figures among these rows may flatter: a paragraph a model."""
     paragraphs = []
     for own in grouped(rows, "name"):
-        if sentences := dict.fromkeys(sentence for row in own for sentence in row.cautions):
-            paragraphs.append(f"{wording.FLATTERING} {own[0].name}: {' '.join(sentences)}")
+        # The worst class is named for the strongest level alone.
+        sentences = {
+            WORST_CLASS if WORST_CLASS in sentence else sentence: sentence
+            for row in sorted(own, key=lambda row: row.level)
+            for sentence in row.cautions
+        }
+        if sentences:
+            paragraphs.append(f"{wording.FLATTERING} {own[0].name}: {' '.join(sentences.values())}")
     return paragraphs
 
 
@@ -125,51 +131,48 @@ def _inline(rows: Sequence[Row], figure: str) -> str:
     return inline(wording.figure(rows, f"balanced_{figure}"))
 
 
-def _section(audit: list[Row], clean: list[Row], explain: bool) -> Section:
-    budgets = sorted({row.eps for row in audit if row.eps})
-    if is_sweep := len(budgets) > 1:
-        audit = [
-            replace(row, differs_in=[what for what in row.differs_in if what != SETTING["eps"]])
-            for row in audit
-        ]
+def _section(clean: list[Row], worst: list[Row]) -> Section:
+    levels = levels_shown(worst)
+    threats, selections = (len(grouped(worst, *by)) for by in (("norm", "eps"), ("selection",)))
     lines, balanced, wrong_keys = [], [], []
-    for own in grouped(audit, *SAME_MODEL):
-        models = {(row.model, row.key_fingerprint) for row in own}
-        own_clean = [
-            row
-            for row in where(clean, name=own[0].name)
-            if (row.model, row.key_fingerprint) in models
-        ]
-        name = own[0].name + (f" ({len(models)} runs)" if len(models) > 1 else "")
-        for worst in sorted(grouped(own, "eps"), key=lambda rows: rows[0].eps or 0):
-            budget = worst[0].budget
-            at = f", ε = {spell_eps(budget.norm, budget.eps)}" if is_sweep and worst[0].eps else ""
-            lines.append([name + at, *level_cells(own_clean, worst)])
-        if is_uneven(own_clean[0]):
-            highest = next(filter(None, (where(worst, knows=level) for level in LEVELS[::-1])), [])
-            balanced.append(f"{own[0].name}{at}: {balanced_sentence(own_clean, highest)}")
-        if all(row.wrong_key_accuracy is not None for row in own_clean):
-            accuracy = inline(wording.figure(own_clean, "wrong_key_accuracy"))
-            wrong_keys.append(f"{own[0].name} {accuracy}")
-
-    notes = []
-    tries = [
-        f"{level} {max(row.tries for row in at_level):,}"
-        for level in LEVELS
-        if (at_level := where(audit, knows=level))
-    ]
-    if tries and explain:
-        notes.append(
-            "Error is the share of images with a wrong answer accepted, by what the attacker "
-            "knows. Its 95% interval is in brackets."
+    for own_clean in grouped(clean, *SAME_MODEL):
+        model = own_clean[0].name
+        audits = sorted(
+            grouped(where(worst, name=model), *SETTING),
+            key=lambda same: (NORMS.index(same[0].budget.norm), same[0].budget.eps),
         )
-    if tries:
-        notes.append(f"Most tries on one image: {', '.join(tries)}.")
+        for audit in audits or [[]]:
+            attacked = {(row.model, row.key_fingerprint) for row in audit}
+            repeats = [
+                r for r in own_clean if (r.model, r.key_fingerprint) in attacked
+            ] or own_clean
+            name = model + f" ({len(repeats)} runs)" * (len(repeats) > 1)
+            own = _setting(audit[0], threats > 1, selections > 1) if audit else ""
+            lines.append(
+                [(name, f"({own})") if own else name, *level_cells(repeats, audit, levels)]
+            )
+        if is_uneven(own_clean[0]):
+            at = f", {audit[0].budget}" if audit and threats > 1 else ""
+            balanced.append(f"{model}{at}: {balanced_sentence(repeats, strongest(audit))}")
+        if all(row.wrong_key_accuracy is not None for row in repeats):
+            wrong_keys.append(f"{model} {inline(wording.figure(repeats, 'wrong_key_accuracy'))}")
+
+    title, notes = f"Clean images: {clean[0].dataset}", ["No attack was evaluated."]
+    if worst:
+        shared = [worst[0].dataset, _setting(worst[0], threats == 1, selections == 1)]
+        title = f"Worst-case error: {', '.join(filter(None, shared))}"
+        notes = [_READING + _WITH_REJECTION * any(row.rejected for row in clean), _KNOWLEDGE]
+    if selections > 1:
+        notes.append("Not comparable: the lines do not all have the same images.")
     if wrong_keys:
         notes.append(f"Clean accuracy under a wrong key: {'; '.join(wrong_keys)}.")
-    title, notes = f"Worst-case error: {wording.setting(audit[0], is_sweep)}", notes + balanced
-    header = ["model", *LEVEL_HEADER]
-    return Section(title, header, lines, notes + caveats(audit), cautions=cautions(audit))
+    notes += balanced + caveats(worst)
+    header = ["model", *level_header(levels)]
+    return Section(title, header, lines, notes, cautions=cautions([*clean, *worst]))
+
+
+def _setting(row: Row, budget: bool, images: bool) -> str:
+    return ", ".join([str(row.budget)] * budget + [f"{row.run_samples:,} images"] * images)
 
 
 def _distances(rows: list[Row]) -> Section:
@@ -183,13 +186,11 @@ def _distances(rows: list[Row]) -> Section:
                     "" if place else row.name,
                     "best of all" if row.attack == WORST else wording.attack_name(row, rows),
                     str(row.knows),
-                    wording.figure(repeats, "error", prefix=wording.marks(repeats)),
+                    wording.figure(repeats, "error", marked=True),
                     wording.figure(repeats, "median_l2", wording.length),
                 ]
             )
     note = "Best of all takes each image's smallest winning change, at that level or a lower one."
     header: list[Cell] = ["model", "attack", "knows", "error", ("median", "L2")]
-    # Its own title gives its setting, and no reader would hold a distance against an error.
-    notes = caveats([replace(row, differs_in=()) for row in rows])
     title = f"Smallest change: {wording.setting(rows[0])}"
-    return Section(title, header, lines, [note, *notes], 3, cautions(rows))
+    return Section(title, header, lines, [note, *caveats(rows)], 3, cautions(rows))

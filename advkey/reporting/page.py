@@ -10,9 +10,9 @@ from advkey.console import printable
 from advkey.reporting.charts import charts
 from advkey.reporting.drawing import svg
 from advkey.reporting.gallery import galleries
-from advkey.reporting.overview import Section
 from advkey.reporting.results import Evaluation
 from advkey.reporting.rows import Row
+from advkey.reporting.sections import Section, tidied
 from advkey.reporting.verdict import verdicts
 
 
@@ -32,10 +32,11 @@ def page(
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     template = resources.files("advkey.reporting").joinpath("page.html").read_text("utf-8")
+    tables = tidied([*leading, *following])
     return environment.from_string(template).render(
         verdicts=verdicts(rows),
-        leading=leading,
-        following=following,
+        leading=tables[: len(leading)],
+        following=tables[len(leading) :],
         # As an image, an SVG can run no script, whatever the names in it.
         figures=[(chart, svg(chart)) for chart in charts(rows)],
         galleries=galleries(pictured, rows),

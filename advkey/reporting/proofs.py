@@ -1,13 +1,13 @@
 """Proven bounds, beside what the attacks found: the truth lies between the two."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from advkey.reporting import wording
-from advkey.reporting.overview import Section, cautions, caveats
+from advkey.reporting.overview import cautions, caveats
 from advkey.reporting.rows import ONE_MODEL, SAME_MODEL, SETTING, WORST, Row, grouped, where
+from advkey.reporting.sections import Section
 from advkey.reporting.text import Cell, inline
-from advkey.threat import spell_eps
+from advkey.threat import describe_level, spell_eps
 
 _INTERVAL = (
     "The attacks together may have had more tries than a bound is for, and so may find more. "
@@ -41,7 +41,7 @@ def proof_sections(proven: Sequence[Row], rows: Sequence[Row]) -> Iterator[Secti
                 lines.append(
                     [
                         first[0],
-                        str(bound.knows),
+                        tuple(describe_level(str(bound.knows)).split()),
                         *first[1:],
                         found,
                         wording.bound(repeats),
@@ -50,7 +50,7 @@ def proof_sections(proven: Sequence[Row], rows: Sequence[Row]) -> Iterator[Secti
                 )
         header: list[Cell] = [
             "model",
-            "knows",
+            "attacker",
             ("clean", "accuracy"),
             ("certified", "accuracy"),
             ("attacks", "found"),
@@ -58,7 +58,7 @@ def proof_sections(proven: Sequence[Row], rows: Sequence[Row]) -> Iterator[Secti
             ("for", "tries"),
         ]
         assumptions = dict.fromkeys(f"The proof: {row.assumptions}" for row in same)
-        notes = [*assumptions, _INTERVAL, *caveats([replace(row, differs_in=()) for row in same])]
+        notes = [*assumptions, _INTERVAL, *caveats(same)]
         yield Section(
             f"Proven error: {wording.setting(same[0])}", header, lines, notes, 2, cautions(same)
         )
@@ -85,7 +85,7 @@ def proof_sentences(proven: Sequence[Row], rows: Sequence[Row]) -> Iterator[str]
     for own in grouped(where(proven, knows="weights"), *SETTING, "assumptions"):
         found = found_beside(own, rows)
         attacks = (
-            f"attacks found {inline(wording.figure(found, 'error', prefix=wording.marks(found)))}; "
+            f"attacks found {inline(wording.figure(found, 'error', marked=True))}; "
             if found
             else ""
         )

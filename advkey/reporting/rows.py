@@ -117,6 +117,7 @@ class Row:
     certified_accuracy: float | None = None
     assumptions: str | None = None
     bounds: Sequence[tuple[float, float]] | None = None  # against ε
+    robust_accuracy: float | None = None
     about: EvaluationDetails  # this alone is not written out
 
     @property

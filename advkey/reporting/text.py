@@ -51,6 +51,8 @@ def table(
         layout.show_lines = text_columns != 0 and _measure(layout).maximum > width
         if text_columns == 1 and rows and _measure(layout).minimum > width:
             return _names_above(header, rows, colour, width)
+        if text_columns == 0:
+            width = None  # a long line is better than a figure cut short
     return _printed(layout, colour, width or _UNLIMITED)
 
 

@@ -7,18 +7,18 @@ from advkey.manifests.results import CLEAN, PROVEN
 from advkey.reporting import wording
 from advkey.reporting.cautions import seen_sentence
 from advkey.reporting.details import gain, twin_comparisons
-from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits
+from advkey.reporting.overview import balanced_sentence, is_uneven, leading_audits, levels_shown
 from advkey.reporting.proofs import proof_sentences
 from advkey.reporting.rows import SAME_MODEL, SETTING, Row, grouped, spread, where
 from advkey.reporting.text import inline
 from advkey.threat import LEVELS
 
 ATTACKERS = {
-    "nothing": "knows nothing of the defense",
-    "scheme": "knows the scheme",
-    "queries": "can query the model",
-    "weights": "has the weights",
-    "key": "knows everything",
+    "nothing": "knows nothing of the defense (transfer)",
+    "scheme": "knows the scheme (transfer)",
+    "queries": "can query the model (black-box)",
+    "weights": "has the weights (white-box)",
+    "key": "knows everything (white-box)",
 }
 
 
@@ -74,14 +74,15 @@ def _unaudited(clean: Sequence[Row]) -> Verdict:
 
 
 def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdict:
-    levels = [at_level for level in LEVELS if (at_level := where(worst, knows=level))]
-    strongest = _highest(worst)
+    levels = [where(worst, knows=level) for level in levels_shown(worst)]
+    strongest = max(levels, key=_rank)
     sentences = [
-        f"of images get a wrong answer accepted when the attacker {_attacker(strongest)}.",
+        f"when the attacker {_attacker(strongest)}.",
+        f"Its robust accuracy is {inline(wording.figure(strongest, 'robust_accuracy'))}.",
         _clean_sentence(strongest, "clean_accuracy", "clean_rejected"),
     ]
     if levels[0] != strongest:
-        sentences[0] += f" So do {_error(levels[0])} when the attacker {_attacker(levels[0])}."
+        sentences[0] += f" It is {_error(levels[0])} when the attacker {_attacker(levels[0])}."
     if strongest[0].eps is None and strongest[0].median_l2 is not None:
         distance = inline(wording.figure(strongest, "median_l2", wording.length))
         sentences.append(f"The smallest change that wins has a median L2 of {distance}.")
@@ -98,14 +99,14 @@ def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdic
 
     faults = {
         "A self-check failed": not all(row.reliable for row in worst),
-        "Partial suite": any(row.partial for row in worst),
+        "Partial suite": wording.may_be_worse(worst),
         "Not comparable": not is_comparable,
     }
     return Verdict(
         worst[0].name,
         wording.setting(worst[0]) + f" (the worst of {settings} settings)" * (settings > 1),
         _cautions([*strongest, *levels[0]]),
-        _error(strongest),
+        f"{_error(strongest)} error",
         sentences,
         [fault for fault, present in faults.items() if present],
     )
@@ -116,7 +117,7 @@ def _cautions(rows: Sequence[Row]) -> list[str]:
 
 
 def _error(repeats: Sequence[Row]) -> str:
-    return inline(wording.figure(repeats, "error", prefix=wording.marks(repeats)))
+    return inline(wording.figure(repeats, "error", marked=True))
 
 
 def _attacker(rows: Sequence[Row]) -> str:

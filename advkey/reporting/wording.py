@@ -13,6 +13,7 @@ UNRELIABLE = "!"
 PARTIAL = "*"
 FLATTERING = "?"
 AT_LEAST = "≥"
+NOT_AUDITED = ("not", "audited")
 
 
 def length(value: float) -> str:
@@ -24,31 +25,39 @@ def points(difference: float) -> str:
 
 
 def marks(rows: Sequence[Row]) -> str:
-    unreliable = not all(row.reliable for row in rows)
-    flattering, partial = (
-        any(getattr(row, field) for row in rows) for field in ("cautions", "partial")
+    unreliable, flattering = (
+        not all(row.reliable for row in rows),
+        any(row.cautions for row in rows),
     )
-    return UNRELIABLE * unreliable + FLATTERING * flattering + PARTIAL * partial
+    return UNRELIABLE * unreliable + FLATTERING * flattering + PARTIAL * may_be_worse(rows)
+
+
+def may_be_worse(rows: Sequence[Row]) -> bool:
+    """Whether the full audit could find more. It cannot where every image is broken."""
+    return any(row.partial and row.error < 1 for row in rows)
 
 
 def figure(
-    repeats: Sequence[Row], field: str, show: Callable[[float], str] = percent, prefix: str = ""
+    repeats: Sequence[Row],
+    field: str,
+    show: Callable[[float], str] = percent,
+    prefix: str = "",
+    marked: bool = False,
 ) -> tuple[str, ...]:
     """A figure, or its mean ± deviation over rows that differ only in seed or key."""
     mean, deviation = spread(repeats, field)
     # Leaving out the repeats where it is undefined would bias the mean.
     if mean is None or any(getattr(row, field) is None for row in repeats):
         return (UNDEFINED,)
-    if deviation is None:
-        return (prefix + show(mean),)
-    return prefix + show(mean), f"± {show(deviation).strip('+%')}"
+    shown = prefix + show(mean) + marks(repeats) * marked
+    return (shown,) if deviation is None else (shown, f"± {show(deviation).strip('+%')}")
 
 
 def error(repeats: Sequence[Row]) -> Cell:
     """The error with its marks, and its interval unless there is a deviation to show."""
     if not repeats:
-        return "not", "audited"
-    shown = figure(repeats, "error", prefix=marks(repeats))
+        return NOT_AUDITED
+    shown = figure(repeats, "error", marked=True)
     if len(repeats) > 1:
         return shown
     low, high = repeats[0].error_low, repeats[0].error_high
@@ -62,7 +71,7 @@ def percent_up(rate: float) -> str:
 
 def bound(repeats: Sequence[Row]) -> Cell:
     """As `error`, but rounded up."""
-    return figure(repeats, "error", percent_up, marks(repeats))[0], *error(repeats)[1:]
+    return figure(repeats, "error", percent_up, marked=True)[0], *error(repeats)[1:]
 
 
 def setting(row: Row, any_eps: bool = False) -> str:

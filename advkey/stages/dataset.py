@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
-from advkey.console import note
+from advkey.console import note, status
 from advkey.data.depth import white_for
 from advkey.data.files import some_of
 from advkey.data.listing import Columns
@@ -101,7 +101,7 @@ def _parse_size(size: Size) -> tuple[int, int] | None:
 
 def _stored(name: str, imported: Imported, model: ModelInput | None) -> Result:
     counts = {split: len(own.labels) for split, own in imported.splits.items()}
-    note(
+    status(
         f"{name}: {len(imported.classes):,} classes at {'×'.join(map(str, imported.shape))}; "
         + ", ".join(f"{count:,} {split}" for split, count in counts.items())
     )
@@ -113,7 +113,7 @@ def _stored(name: str, imported: Imported, model: ModelInput | None) -> Result:
         contents[f"{split}.images"] = Chunks("uint8", (count, *imported.shape), pieces)
     if imported.budgets:
         budget = ThreatModel.parse("linf", PROFILES[imported.budgets].eps["linf"])
-        note(f"Attacks and adversarial training will default to {budget}.")
+        status(f"Attacks and adversarial training will default to {budget}.")
     facts = imported.classes, imported.shape, imported.profile, Counts(**counts), imported.budgets
     crop = model.crop if model else None
     return Result(

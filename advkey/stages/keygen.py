@@ -11,7 +11,12 @@ from advkey.store.keyfile import find_key, key_path, write_key
 
 
 def keygen(*, bits: int | None = None, key: StrPath | None = None) -> Path:
-    """Create a key of `bits` (128 by default) at the path `key`, or keep the one that is there."""
+    """Create the secret key, or keep the one that is there, and return its path.
+
+    Args:
+        bits: 128 (the default), 192 or 256.
+        key: Where to put it. Default: ADVKEY_KEY, or your config folder.
+    """
     if bits not in (None, *KEY_BITS):
         raise AdvkeyError(f"--bits must be 128, 192 or 256, not {bits}.")
     path = key_path(key)

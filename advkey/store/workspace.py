@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from advkey.console import note
+from advkey.console import note, status
 from advkey.errors import AdvkeyError, refuse_pasted_key
 from advkey.schema import to_json
 from advkey.store.artifact import Artifact, StrPath
@@ -214,7 +214,7 @@ def _announced(found: Artifact) -> Artifact:
         found.manifest.kind not in ("dataset", "member", "vote")
         and found.path.parent.name != SURROGATES
     ):
-        note(f"Using the cached {found.manifest.kind}.")
+        status(f"Using the cached {found.manifest.kind}.")
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from advkey.console import note
+from advkey.console import note, status
 from advkey.defenses import RULES
 from advkey.intervals import wilson
 from advkey.manifests.records import Outcomes, TrainedDetails
@@ -49,12 +49,12 @@ def calibrate(
     if plan.is_surrogate:  # the audit reports how good it is
         return details, tensors
     shares = ", ".join(f"{count / len(labels):.2%} {name}" for name, count in counts.items())
-    note(f"On {len(labels):,} validation images: {shares}.")
+    status(f"On {len(labels):,} validation images: {shares}.")
     if isinstance(rule, QuorumRule):
-        note(f"An answer needs {rule.threshold:g} of the {rule.draws} votes.")
+        status(f"An answer needs {rule.threshold:g} of the {rule.draws} votes.")
     if len(labels) < _ENOUGH_IMAGES:
         most = wilson(rejected, len(labels))[1]
-        note(f"That is few: it may yet reject as many as {most:.0%} of new images.")
+        note(f"With so few validation images, it may yet reject {most:.0%} of new ones.")
     if point.reject_rate and point.reject_rate * (len(labels) + 1) < 1:
         note(
             f"Rejecting {point.reject_rate:.2%} takes at least "
@@ -62,9 +62,9 @@ def calibrate(
             "is as low as it goes."
         )
     if point.reject_rate is not None and rejected > point.reject_rate * len(labels) + 1:
-        note("That is more than --reject-rate asks, but no threshold accepts votes that disagree.")
+        note("It rejects more than --reject-rate asks: no threshold accepts split votes.")
     if point.accuracy is not None and correct < point.accuracy * len(labels) - 1:
         note(f"No threshold reaches the {point.accuracy:.2%} asked for. Try more --epochs.")
     if correct <= int(labels.bincount().max()):
-        note("That is no better than always answering the commonest class. Do not rely on it.")
+        note("It is no better than always answering the commonest class. Do not rely on it.")
     return details, tensors

@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from advkey.console import note
+from advkey.console import detail, status
 from advkey.defenses.design import Spec
 from advkey.devices import exact_float32, seeded, work_on
 from advkey.jobs.placement import Placement
@@ -65,13 +65,16 @@ class Fitting:
         is_cut = schedule.steps is not None and schedule.steps < batches
         length, unit = (schedule.steps, "step") if is_cut else (schedule.epochs, "epoch")
         threat = trained_against(design, schedule)
-        whose = "the attacker's surrogate, " * self.plan.is_surrogate + self.plan.label
-        note(
-            f"Training {whose}: {design.members} × {schedule.arch}, "
+        plan = (
+            f"{self.plan.label}: {design.members} × {schedule.arch}, "
             f"{length} {unit}{'s' * (length != 1)}, "
             + (f"against {ThreatModel.parse(threat.norm, threat.eps)}, " if threat else "")
             + f"on {device}."
         )
+        if self.plan.is_surrogate:
+            status(f"The attacker trains a surrogate of its own, {plan}")
+        else:
+            status(f"Training {plan}")
         members, detectors, histories = zip(*map(self.member, range(design.members)), strict=True)
         val, contents = section(self._data, "val."), {}
         for index, (member, detector) in enumerate(zip(members, detectors, strict=True)):
@@ -92,7 +95,7 @@ class Fitting:
         plan, design, schedule = self.plan, self.plan.design, self.plan.schedule
         spec, subkey, codebook = self._given(index)
         images, labels = self._data["train.images"], self._data["train.labels"]
-        name = f"Member {index + 1}"
+        name = self._name(index)
 
         def fit_member(scratch: Scratch) -> History | None:
             body = member.network.body
@@ -103,14 +106,16 @@ class Fitting:
                 trained = for_images(schedule.arch, cast(Shape, shape), codebook.shape[1], True)
                 body.load_state_dict(trained.state_dict())
             validation = self._data["val.images"], self._data["val.labels"]
-            following = Following(name, scratch, validation, not plan.is_surrogate)
+            following = Following(
+                name, scratch, validation, detail if plan.is_surrogate else status
+            )
             return fit(member, images, labels, schedule, design.code is not None, following)
 
         def fit_detector(scratch: Scratch) -> None:
             numbers = count(1)
 
             def train(network: Member, images: Tensor, labels: Tensor, eps: float) -> None:
-                chosen, label = _balanced(labels), f"Detector {next(numbers)}"
+                chosen, label = _balanced(labels), f"{name}'s detector {next(numbers)}"
                 own = schedule.for_detector(eps, int(labels.sum()))
                 fit(network, images[chosen], labels[chosen], own, True, Following(label, scratch))
 
@@ -139,7 +144,7 @@ class Fitting:
     def jobs(self) -> list[Job]:
         """One for each member that is not cached."""
         return [
-            Job(f"Member {index + 1}", partial(_fit_on, replace(self), index))
+            Job(self._name(index), partial(_fit_on, replace(self), index))
             for index in range(self.plan.design.members)
             if not self._is_cached(index)
         ]
@@ -154,6 +159,9 @@ class Fitting:
                 Scratch(self.workspace.root, request.cache_key).clear()
                 if found := self.workspace.cached(request):
                     found.path.unlink()
+
+    def _name(self, index: int) -> str:
+        return f"{"The attacker's surrogate" if self.plan.is_surrogate else 'Member'} {index + 1}"
 
     def _given(self, index: int) -> tuple[Spec, bytes, Tensor]:
         secrets, design = self.plan.encoded.tensors(), self.plan.design

@@ -2,13 +2,13 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from advkey.console import note, progress
+from advkey.console import detail, note, progress
 from advkey.defenses.schedule import Schedule
 from advkey.devices import at_once, fast_float32, has_fast_bfloat16
 from advkey.errors import AdvkeyError
@@ -42,7 +42,7 @@ class Following:
     name: str
     scratch: Scratch
     validation: tuple[Tensor, Tensor] | None = None  # images and labels
-    prints_epochs: bool = False
+    tell: Callable[[str], None] = detail  # of each epoch
 
 
 def fit(
@@ -132,8 +132,9 @@ def fit(
                     "saved. Try another --seed, --arch or --schedule."
                 )
             figures = watch and watch.record(float(total) / (step + 1 - first))
-            if following.prints_epochs:
-                note(f"{name}, epoch {epoch} of {-(-total_steps // steps_an_epoch)}: {figures}.")
+            if figures:
+                epochs = -(-total_steps // steps_an_epoch)
+                following.tell(f"{name}, epoch {epoch} of {epochs}: {figures}.")
             checkpoint.save(steps=step + 1)
     member.eval()
     return watch.finish(name) if watch else None

@@ -50,8 +50,10 @@ def test_a_second_run_is_brief_and_needs_no_torch(cli, grid):
         capture_output=True,
         encoding="utf-8",
     )
-    brief = "The classes are 0, 1, 2.\n9 of 9 stages are cached.\n"
-    assert (again.stdout, again.stderr) == (first.out, brief)
+    assert again.stdout == first.out
+    assert (
+        again.stderr.partition(": ")[2] == "The classes are 0, 1, 2.\n9 of 9 stages are cached.\n"
+    )
 
 
 def test_a_changed_setting_reruns_only_what_depends_on_it(cli, grid, home):

@@ -13,14 +13,49 @@ from advkey.threat import LEVELS
 DOCUMENTS = ("table", "markdown", "latex", "html")
 
 
-def test_the_leading_table(evaluation):
+def cells(report):
+    lines = (line for line in report.splitlines() if line.startswith("| "))
+    return [line[2:-2].replace("\\", "").split(" | ") for line in lines]
+
+
+def test_the_leading_table_has_only_the_levels_that_were_audited(evaluation):
     runs = [{"answers": "cwcr", "knows": "scheme", "partial": True}, {"answers": "w.wc"}]
-    lines = render([evaluation("cccr", *runs, members=1)], "table", details=False).splitlines()
-    assert lines[0] == "Worst-case error: pets, L∞ ε = 76/255, 4 images"
-    assert " ".join(lines[5].split()) == "pseudorandom 75.0% 25.0% not *25.0% not not 75.0%"
-    assert " ".join(lines[6].split()) == "audited (4.5–70) audited audited (30–96)"
-    assert lines[-1].startswith("* Partial suite")
-    assert sum(line.startswith("---") for line in lines) == 1
+    report = render([evaluation("cccr", *runs, members=1)], "markdown", details=False)
+    assert report.startswith("### Worst-case error: pets, L∞ ε = 76/255, 4 images")
+    assert dict(zip(*cells(report), strict=True)) == {
+        "model": "pseudorandom",
+        "clean accuracy": "75.0%",
+        "clean rejected": "25.0%",
+        "transfer error (scheme)": "25.0%* (4.5–70)",
+        "white-box error (key)": "75.0% (30–96)",
+        "robust accuracy": "0.0%",
+    }
+    assert "Partial suite" in report
+
+
+def test_robust_accuracy_needs_a_right_answer_when_clean_and_no_win(evaluation, summary):
+    (row,) = (
+        r for r in summary([evaluation("cccrw", {"answers": "crwcc"})]) if r["attack"] == "worst"
+    )
+    assert (row["robust_accuracy"], row["error"]) == (0.4, 0.4)
+
+
+def test_a_keyless_model_has_no_column_for_the_key(evaluation):
+    header, _ = cells(
+        render([evaluation("cc", {"answers": "wc"}, keyless=True)], "markdown", details=False)
+    )
+    assert [name for name in header if "error" in name] == ["white-box error (weights)"]
+
+
+def test_a_broken_model_is_not_marked_as_if_the_full_audit_could_differ(evaluation):
+    assert "*" not in render([evaluation("cc", {"answers": "ww", "partial": True})], "table")
+
+
+def test_a_note_stands_once(evaluation, twin):
+    run = {"answers": "wccc", "partial": True}
+    report = render([evaluation("cccc", run), twin("cccc", run, dataset_digest="d2")], "table")
+    assert report.count("Worst-case error") == 2
+    assert report.count("Partial suite") == report.count("Error is the share") == 1
 
 
 def test_five_wide_levels_fit_in_80_columns(evaluation, twin):
@@ -28,7 +63,7 @@ def test_five_wide_levels_fit_in_80_columns(evaluation, twin):
     pair = [evaluation("c" * 200, *runs, jpeg="cr"), twin("c" * 200, *runs)]
     report = render(pair, "table", by_class=True)
     assert max(map(len, report.splitlines())) <= 80
-    assert report.splitlines()[5].startswith("pseudorandom ")
+    assert report.count("(1.7–7.1)") >= 10  # no figure is cut short
     assert "By class" in report
     assert "\x1b" not in report
     assert "\x1b[1m" in render(pair, "table", colour=True)
@@ -37,14 +72,14 @@ def test_five_wide_levels_fit_in_80_columns(evaluation, twin):
 @pytest.mark.parametrize("format", DOCUMENTS)
 def test_documents_carry_the_figures_and_their_marks(evaluation, finding, format):
     report = render([evaluation("c" * 8, {"answers": "wwwccccr"}, findings=[finding])], format)
-    assert "!37.5" in report
+    assert re.search(r"37\.5\\?%!", report)
     assert "They vanish." in report
 
 
 @pytest.mark.parametrize("format", DOCUMENTS)
 def test_a_model_with_no_attack_is_not_audited(evaluation, format):
     report = render([evaluation("ccrr")], format, by_class=True)
-    assert "audited" in report
+    assert "No attack was evaluated" in report and "robust" not in report
     assert "50.0" in report
 
 
@@ -75,14 +110,15 @@ def test_models_with_one_description_are_told_apart(evaluation):
     assert re.findall(r"pseudorandom ×3 (\w+)", report) == ["lenet", "resnet"]
 
 
-def test_budgets_share_a_table_and_another_norm_gets_its_own(evaluation):
+def test_all_threats_share_a_table(evaluation):
     runs = [{"answers": "wc", "eps": eps} for eps in (None, 76 / 255, 8 / 255)]
     runs.append({"answers": "wc", "norm": "l2", "eps": 2.0})
     report = render([evaluation("cc", *runs)], "markdown", details=False)
-    assert re.findall(r"Worst-case error: pets, (.*),", report) == ["L∞", "L2 ε = 2"]
-    first, _, rest = report.partition("L2 ε = 2")
-    assert re.findall(r"×3, ε = (\S+)", first) == ["8/255", "76/255"]
-    assert "Not comparable" not in first and "first table: other norm, ε." in rest
+    assert re.findall(r"Worst-case error: (.*)", report) == ["pets, 2 images"]
+    assert re.findall(r"×3 \((.*?)\)", report) == ["L∞ ε = 8/255", "L∞ ε = 76/255", "L2 ε = 2"]
+    assert "Not comparable" not in report
+    report = render([evaluation("cc", runs[1], {"answers": "w"})], "markdown", details=False)
+    assert "×3 (2 images)" in report and "Not comparable" in report
 
 
 @pytest.mark.parametrize(
@@ -121,7 +157,7 @@ def test_the_page_is_self_contained_and_plots_what_varies(evaluation):
     }
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(source.startswith("data:image/svg+xml;base64,") for source in sources)
-    assert b"not audited" in base64.b64decode(sources[0].partition(",")[2])
+    assert b"white-box" in base64.b64decode(sources[0].partition(",")[2])
     assert "against ε" not in render([evaluation("cc", {"answers": "ww"})], "html")
 
 

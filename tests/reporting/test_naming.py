@@ -87,8 +87,8 @@ def test_each_design_gets_its_own_line_against_members(evaluation):
     ]
     (chart,) = (chart for chart in charts(summarise(sweep)) if chart.x_label == "members")
     assert [(series.name, len(series.points)) for series in chart.series] == [
-        ("pseudorandom, code bits 8, knows key", 2),
-        ("pseudorandom, code bits 16, knows key", 2),
+        ("pseudorandom, code bits 8, white-box (key)", 2),
+        ("pseudorandom, code bits 16, white-box (key)", 2),
     ]
 
 
@@ -99,6 +99,5 @@ def test_eight_models_at_five_levels_read_at_80_columns(models):
     assert max(map(len, render(eight, "table").splitlines())) <= 80
     table = render(eight, "table", details=False).partition("-\n")[2]
     names = [row["name"] for row in json.loads(render(eight, "json")) if row["attack"] == "none"]
-    for block, name in zip(table.split("\n\n"), names, strict=False):
-        assert " ".join(" ".join(line[:18] for line in block.splitlines()).split()) == name
-        assert block.splitlines()[0].count("*99.50%") == 5
+    assert [line for line in table.splitlines() if line.startswith("pseudorandom")] == names
+    assert table.count("99.50%*") == 8 * 5

@@ -17,7 +17,7 @@ def test_the_less_accurate_keyed_model_is_lowered(evaluation, twin):
     assert (keyed["lowered"], keyed["keyed_accuracy"]) == ("keyed", 0.75)
     assert (keyed["error"], keyed["keyed_error"], keyed["key_gain"]) == (0.25, 0.5, 0.25)
     assert unkeyed["twin"] is None
-    assert "| ?≥50.0% | ?75.0% | ?≤+25.0 |" in render(pair, "markdown")
+    assert "| ≥50.0%? | 75.0%? | ≤+25.0? |" in render(pair, "markdown")
 
 
 def test_the_more_accurate_keyed_model_is_never_raised(evaluation, twin):
@@ -49,7 +49,7 @@ def test_only_a_twin_under_the_same_audit_is_compared(evaluation, twin, run, abo
 
 def test_a_twins_failed_check_marks_the_comparison(evaluation, twin, finding):
     pair = evaluation("cccc", ATTACK), twin("cccc", ATTACK, findings=[finding])
-    assert "!+0.0" in render(pair, "table")
+    assert "+0.0!" in render(pair, "table")
 
 
 def test_the_curve_is_exact_only_at_the_deployed_threshold(evaluation):

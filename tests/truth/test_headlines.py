@@ -50,7 +50,7 @@ def test_the_verdict_is_the_worst_setting_in_any_order(plain, audited, rows, ver
     assert min(errors) < 0.2 and max(errors) == 1
     for order in itertools.islice(itertools.permutations(results), 0, None, 2):
         setting, headline, *_ = verdict(*order)
-        assert headline.startswith("*100.0% of images")
+        assert headline.startswith("100.0% error")
         assert "102/255, 30 images (the worst of 2 settings)" in setting
 
 
@@ -59,7 +59,7 @@ def test_an_attack_for_another_model_is_not_this_ones_audit(cli, trained, plain,
     stale, own = (advkey.attack(m, knows="nothing", eps=0.3, samples=4) for m in (trial, plain))
     finished = cli("evaluate", plain, stale)
     (row,) = rows(finished.path, attack="worst")
-    assert row["partial"] and "The attack at nothing was made for another model." in row["cautions"]
+    assert row["partial"] and "level nothing was made for another model" in row["cautions"][0]
     assert "made for another model" in finished.err
     (row,) = rows(finished.path, advkey.evaluate(plain, own), attack="worst")
     assert not row["partial"] and not row["cautions"]
@@ -103,7 +103,7 @@ def test_a_model_that_rejects_everything_says_so_first(trained, audited, verdict
     _, first, *_ = verdict(result)
     assert first.startswith("It rejects 100.0% of clean images")
     table = advkey.report(result, brief=True)
-    assert table.index("It rejects 100.0%") < table.index("?*0.0%")
+    assert table.index("It rejects 100.0%") < table.index("0.0%?*")
 
 
 def test_the_majority_class_is_no_answer(scripted, rows, verdict):
@@ -122,7 +122,7 @@ def test_the_majority_class_is_no_answer(scripted, rows, verdict):
 def test_the_worst_class_leads_when_it_is_far_from_the_mean(scripted, verdict):
     result = scripted([0] * 19 + [1] * 11, [0] * 19 + [1] + [0] * 10)()
     paragraphs = verdict(result)
-    headline = next(at for at, text in enumerate(paragraphs) if text.startswith("?*33.3%"))
+    headline = next(at for at, text in enumerate(paragraphs) if text.startswith("33.3%?*"))
     assert "10 of 11 '1' images got a wrong answer" in " ".join(paragraphs[:headline])
     assert "By class" in advkey.report(result, by="class", brief=True)
 
