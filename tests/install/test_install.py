@@ -86,6 +86,9 @@ def test_it_installs_and_runs(project, tmp_path, way, backend):
     typed = {"_ADVKEY_COMPLETE": "complete_bash", "COMP_WORDS": "advkey tr", "COMP_CWORD": "1"}
     assert run(program, cwd=tmp_path, **typed).split() == ["train"]
 
+    if way != "sdist":
+        assert "hardened" in run(program, "run", "--artifacts", "artifacts", cwd=tmp_path)
+        return
     shutil.copy(RELEASED / "dataset.safetensors", tmp_path)
     (tmp_path / "tiny.toml").write_text(RECIPE)
     table = run(program, "run", "tiny.toml", "--artifacts", "artifacts", cwd=tmp_path)

@@ -3,79 +3,106 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import advkey
+from advkey.data import sources
+from advkey.data.sources import NAMES
 from advkey.defenses import DEFENSES
+from advkey.recipes.stages import SMOKE_ATTACK
+from advkey.stages.attack import run_attack
+from advkey.stages.train import run_train
+from manual import blocks_of, run_blocks
 
-DOCS = Path(__file__).parents[2] / "docs"
-# `advkey` hands its arguments and environment to this process, which has already imported torch.
-PRELUDE = r"""
-set -euo pipefail
-exec 3>&1 4<&0 >stdout
-advkey() {
-  printf '%s\0' "$@" >.arguments; env -0 >.environment
-  echo >&3; read -r <&4
-  cat .answer
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+MODEL = [("sh", 'model=$(advkey train "$(advkey encode-dataset photos/ --defense plain)")\n')]
+# What a page takes the reader to have already.
+GIVEN = {
+    "README.md": blocks_of((DOCS / "auditing.md").read_text("utf-8"))[:1],
+    "attacks.md": [*MODEL, ("sh", 'attack=$(advkey attack "$model" --attack pgd)\n')],
+    "reports.md": MODEL,
+    "python.md": MODEL,
 }
-pass() { if [ "$1" = show ]; then cat .store; else cat >.store; fi; }
-"""
+SLOW = ("README.md", "recipes.md", "shipping.md", "results.md", "auditing.md", "python.md")
 
 
-def entries(name):
-    return Path(name).read_text().split("\0")[:-1]
-
-
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-@pytest.mark.parametrize("page", ["tutorial.md", "keys.md"])
-def test_the_commands_run(cli, tmp_path, monkeypatch, page):
+@pytest.fixture
+def desk(tmp_path, monkeypatch, digits):
+    """A new user's folder, with some photos. MNIST is a few digits, and timm downloads nothing."""
     monkeypatch.chdir(tmp_path)
     for name in ("ADVKEY_KEY_HEX", "ADVKEY_ARTIFACTS"):
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    for number in range(10):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+    for number, pixels in enumerate(np.random.default_rng(0).integers(100, size=(20, 8, 8, 3))):
         (folder := Path("photos", ("cat", "dog")[number % 2])).mkdir(parents=True, exist_ok=True)
-        Image.new("L", (4, 4), number % 2 * 200 + number).save(folder / f"{number}.png")
-    shutil.copytree("photos/cat", "new-photos")
+        Image.fromarray((pixels + number % 2 * 150).astype(np.uint8)).save(folder / f"{number}.png")
+    rows = (f"{file},{file.parent.name}\n" for file in Path("photos").glob("*/*"))
+    Path("labels.csv").write_text("scan,finding\n" + "".join(rows))
+    Image.open("photos/cat/0.png").save("new.jpg")
+    shutil.copytree(ROOT / "artifacts/results", "artifacts/results")
 
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
-    command = ["bash", "-c", PRELUDE + "".join(blocks)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as shell:
-        for _ in shell.stdout:
-            variables = dict(entry.split("=", 1) for entry in entries(".environment"))
-            with patch.dict(os.environ, variables, clear=True):
-                finished = cli(*entries(".arguments"))
-            assert finished.status == 0, finished.err
-            Path(".answer").write_text(finished.out, "utf-8")
-            shell.stdin.write(b"\n")
-    assert shell.returncode == 0
-    assert "new-photos/0.png" in Path("stdout").read_text("utf-8")
+    few = {name: array[:60] for name, array in np.load(digits).items()}
+    np.savez("few.npz", **few)
+    locate = sources.locate
+    monkeypatch.setattr(
+        "advkey.stages.dataset.locate",
+        lambda name, *rest, **more: locate("few.npz" if name in NAMES else name, *rest, **more),
+    )
+    monkeypatch.setattr("advkey.recipes.stages._would_download", lambda *_: False)
+    monkeypatch.setattr("advkey.recipes.stages.run_train", _cut(run_train, steps=2))
+    monkeypatch.setattr("advkey.recipes.stages.run_attack", _cut(run_attack, **SMOKE_ATTACK))
+    yield
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
 
 
-def test_the_examples_of_extending_it_work(trained, digits, held_out, user_module, monkeypatch):
-    page = (DOCS / "extending.md").read_text("utf-8")
-    blocks = re.findall(r"```python\n(# \w+\.py\n.*?)```", page, re.DOTALL)
-    name = user_module("".join(blocks) + "def ask_the_service(image): return 1")
+def _cut(stage, **settings):
+    return lambda config, context: stage(replace(config, **settings), context)
+
+
+def pages_with_code():
+    for page in PAGES:
+        if blocks_of(page.read_text("utf-8")):
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("page", [*pages_with_code()])
+def test_every_block_runs(cli, desk, page):
+    blocks = [block for block in blocks_of(page.read_text("utf-8")) if "-m venv" not in block[1]]
+    run_blocks(GIVEN.get(page.name, []) + blocks, cli)
+
+
+def test_the_readmes_two_commands_are_those_of_ci_and_the_install_tests():
+    first, tests = (text for _, text in blocks_of(PAGES[0].read_text("utf-8")) if "-m venv" in text)
+    python = f"python{(ROOT / '.python-version').read_text().strip()} -m venv .venv && "
+    assert first == python + ".venv/bin/pip install . && .venv/bin/advkey run\n"
+    ci = (ROOT / ".ci/run").read_text().replace('"$venv', ".venv").replace('" ', " ")
+    assert tests.removeprefix(python).replace(" && ", "\n") in ci
+
+
+def test_the_example_defense_learns(trained, held_out, user_module, monkeypatch):
+    blocks = blocks_of((DOCS / "python.md").read_text("utf-8"))
+    name = user_module(next(text for _, text in blocks if text.startswith("# shuffled.py")))
     monkeypatch.setitem(DEFENSES, "shuffled", f"{name}:design")
     monkeypatch.syspath_prepend(".")
     model = trained(defense="shuffled", members=1)
     assert (advkey.load(model).predict(held_out[0]) == held_out[1]).mean() > 0.8
-    advkey.attack(model, attack=f"{name}:Fgsm", set="steps=10", samples=2)
-    service = advkey.load(advkey.import_model(f"{name}:Service", digits), trust_code=True)
-    assert set(service.predict(held_out[0])) == {1}
 
 
 def test_every_link_leads_somewhere():
-    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+    for page in [*PAGES, ROOT / "artifacts/README.md"]:
         for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)
