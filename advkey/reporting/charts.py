@@ -51,7 +51,11 @@ def charts(rows: Sequence[Row]) -> list[Chart]:
     audits = leading_audits(rows)
     bounded = [row for row in where(rows, attack=WORST) if row.eps is not None]
     every = [
-        *map(_by_knowledge, audits),
+        *(
+            each
+            for each in map(_by_knowledge, audits)
+            if len(each.series) * len(each.ticks or ()) > 1
+        ),
         *_against_eps(bounded),
         *map(_against_radius, grouped(where(rows, attack=PROVEN), *SETTING)),
         *map(_against_members, audits),

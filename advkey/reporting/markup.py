@@ -8,6 +8,7 @@ from advkey.reporting.sections import Section
 
 # Inline syntax anywhere, the starts of automatic links, and list markers at the start.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?=//)|(?<=www)\.|^[-+]")
+_PAGE_WIDTH = 78  # in characters of small type, in the class article
 _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -65,15 +66,22 @@ def latex(section: Section) -> str:
         parts = r"\\".join(map(escape, cell))
         return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{parts}\end{{tabular}}"
 
+    def line(row: Sequence[text.Cell]) -> str:
+        return " & ".join(map(stack, row, columns, strict=True)) + r" \\"
+
     columns = "l" * section.text_columns + "r" * _figure_columns(section)
-    header, *rows = (
-        " & ".join(map(stack, row, columns, strict=True)) + r" \\"
-        for row in (section.header, *section.rows)
-    )
+    if section.text_columns == 1 and _characters(section) > _PAGE_WIDTH:
+        # As in the terminal, each name goes on a line above its figures.
+        columns = columns[1:]
+        span = rf"\multicolumn{{{len(columns)}}}{{l}}"
+        header = line(section.header[1:])
+        rows = [rf"{span}{{{escape(name)}}} \\ {line(rest)}" for name, *rest in section.rows]
+    else:
+        header, *rows = map(line, (section.header, *section.rows))
     return _lines(
         [
             r"\begin{table}[htbp]",
-            r"\centering\footnotesize",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{escape(section.title)}}}",
             *(rf"{escape(caution)}\par\smallskip" for caution in section.cautions),
             rf"\begin{{tabular}}{{{columns}}}",
@@ -86,6 +94,14 @@ def latex(section: Section) -> str:
             *(rf"\par\smallskip {escape(note)}" for note in section.notes),
             r"\end{table}",
         ]
+    )
+
+
+def _characters(section: Section) -> int:
+    """Its width, with stacked cells, and a gap between columns."""
+    columns = zip(section.header, *section.rows, strict=True)
+    return sum(
+        1 + max(len(part) for cell in column for part in text.parts(cell)) for column in columns
     )
 
 

@@ -90,6 +90,6 @@ def proof_sentences(proven: Sequence[Row], rows: Sequence[Row]) -> Iterator[str]
             else ""
         )
         yield (
-            f"At {own[0].budget}, for an attacker who has the weights, {attacks}at most "
-            f"{wording.bound(own)[0]} is possible. {own[0].assumptions}"
+            f"At {own[0].budget} on {own[0].samples:,} images, for an attacker who has the "
+            f"weights, {attacks}at most {wording.bound(own)[0]} is possible. {own[0].assumptions}"
         )

@@ -37,7 +37,7 @@ def table(
     The text columns, by default all, wrap as needed if a `width` is given.
     """
     layout = Table(box=_RULE_UNDER_HEADER, show_edge=False, pad_edge=False, header_style="bold")
-    grid = [[Text("\n".join(_parts(cell))) for cell in row] for row in (header, *rows)]
+    grid = [[Text("\n".join(parts(cell))) for cell in row] for row in (header, *rows)]
     for place, title in enumerate(grid[0]):
         is_figure = text_columns is not None and place >= text_columns
         justify: JustifyMethod = "right" if is_figure else "left"
@@ -83,7 +83,7 @@ def csv_text(
 
 
 def inline(cell: Cell) -> str:
-    return " ".join(_parts(cell))
+    return " ".join(parts(cell))
 
 
 def _names_above(
@@ -94,7 +94,7 @@ def _names_above(
     lines = (f"{_INDENT}{line}\n" for line in figures.splitlines())
 
     def take(row: Sequence[Cell], more: int = 0) -> str:
-        return "".join(islice(lines, more + max(len(_parts(cell)) for cell in row[1:])))
+        return "".join(islice(lines, more + max(len(parts(cell)) for cell in row[1:])))
 
     top = take(header, more=1)
     return top + "".join(paragraph(inline(row[0]), width) + take(row) for row in rows)
@@ -113,7 +113,7 @@ def _printed(content: Table | Text, colour: bool, width: int) -> str:
     return "".join(f"{line.rstrip()}\n" for line in file.getvalue().splitlines())
 
 
-def _parts(cell: Cell) -> list[str]:
+def parts(cell: Cell) -> list[str]:
     return [printable(part) for part in ([cell] if isinstance(cell, str) else cell)]
 
 

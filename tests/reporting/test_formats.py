@@ -2,6 +2,8 @@ import base64
 import csv
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -185,3 +187,14 @@ def test_minimum_norm_attacks_are_compared_by_their_best_on_each_image(evaluatio
     assert dict(re.findall(r"\| ([\w ]+) \| queries \| \S+ \| ([\d.]+) \|", report)) == medians
     rows = json.loads(render(files, "json"))
     assert [r["median_l2"] for r in rows if (r["attack"], r["norm"]) == ("worst", "l2")] == [2]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_latex_compiles_and_fits_the_page(evaluation, twin, tmp_path):
+    runs = [{"answers": "w" * 7 + "c" * 193, "knows": level, "partial": True} for level in LEVELS]
+    pair = [evaluation("c" * 200, *runs, jpeg="cr"), twin("c" * 200, *runs)]
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "report.tex").write_text(start + render(pair, "latex", True) + r"\end{document}")
+    command = ["pdflatex", "-interaction=nonstopmode", "report.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Overfull" not in log
