@@ -58,6 +58,7 @@ def test_a_margin_of_exactly_zero_is_accepted():
     assert scores[ensemble.predict(torch.zeros(1, 1, 1, 2).byte())] > scores[2]
 
 
+@pytest.mark.slow
 def test_importing_art_needs_no_home_and_leaves_logging_alone(tmp_path):
     (tmp_path / ".art").touch()  # a file, where ART wants a folder
     script = (

@@ -79,6 +79,7 @@ def won(linear, build_knowledge, name, norm, eps):
     return torch.isin(torch.arange(len(task.images)), at[each])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "norm"), [(name, norm) for name in SLACK for norm in SLACK[name]])
 def test_it_wins_within_reach_of_the_optimum(build_linear, build_knowledge, name, norm):
     linear = build_linear(count=12)

@@ -90,6 +90,7 @@ def test_a_substitution_becomes_tables_and_a_shuffle_does_not(images):
     assert as_tables(scorer("shuffle"), None, SHAPE) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["shuffle", "flip", "substitute"])
 def test_the_weights_are_nearly_as_good_as_the_key(trained, name):
     model = trained(defense="diversified", transform=f"block-{name}", members=1, size=12)

@@ -21,6 +21,7 @@ def error(model, **options):
     return rows[rows["outcome"] == "wrong"]["sample"].nunique() / 20, rows
 
 
+@pytest.mark.slow
 def test_gat_runs_only_the_detectors_that_matter(baseline, held_out):
     model, images = advkey.load(baseline("gat")).ensemble, torch.tensor(held_out[0])
     whole, part = model.rule.decide(model.logits(images)), model.decide(images)
@@ -78,6 +79,7 @@ def test_a_guard_rejects_its_share_and_loads_as_it_was_trained(baseline, digits,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", GUARDED)
 def test_the_audit_beats_an_attack_on_the_network_alone(baseline, defense):
     model = baseline(defense)

@@ -21,6 +21,7 @@ def worst(model, **options):
     return {row["knows"]: row for row in rows if row["attack"] == "worst"}
 
 
+@pytest.mark.slow
 def test_it_resists_what_breaks_a_plain_network(hardened, trained):
     ours = worst(hardened, knows="key")["key"]
     plain = worst(trained({"reject_rate": 0.05}, defense="plain"), knows="key")["key"]
@@ -45,6 +46,7 @@ def test_the_member_that_users_get_is_the_one_that_is_judged(hardened, held_out)
     assert torch.allclose(plain, model.ensemble.logits(images)[0], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_without_a_key_the_weights_are_everything(hardened):
     levels = worst(hardened, knows=LEVELS[:-1])
     assert tuple(levels) == LEVELS
@@ -73,6 +75,7 @@ def test_it_has_no_paper_schedule(cli, digits):
     cli("train", encoded, "--schedule", "paper").assert_refused("from no paper")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attack", "broken"),
     [(None, 6), ("apgd", 6), ("creep", 5), ("lure", 5), ("byte-search", 5), ("pgd", 4)],

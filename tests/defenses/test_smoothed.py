@@ -100,6 +100,7 @@ def test_a_reject_rate_sets_a_whole_quorum(trained):
     assert quorum(0) == 9 < quorum(0.1) < quorum(0.9) == 16
 
 
+@pytest.mark.slow
 def test_the_truth_lies_between_the_attacks_and_the_proof(smoothed):
     proof = advkey.certify(smoothed, **PROOF)
     result = advkey.evaluate(smoothed, advkey.attack(smoothed, **AUDIT))

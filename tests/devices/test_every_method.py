@@ -51,6 +51,7 @@ def test_a_stray_cpu_tensor_would_be_noticed(gpu):
         torch.ones(2, device="cuda") + torch.ones(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", DEFENSES)
 def test_a_defense(gpu, digits, held_out, defense):
     model = train(gpu, digits, defense=defense, **{"draws": 8} if defense == "smoothed" else {})
@@ -58,6 +59,7 @@ def test_a_defense(gpu, digits, held_out, defense):
     attack(gpu, model, "redraw" if defense == "smoothed" else "apgd")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*CATALOGUE} - {"eot", "redraw"}))
 def test_an_attack(gpu, digits, name):
     attack(gpu, train(gpu, digits, members=1), name)

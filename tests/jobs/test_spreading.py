@@ -43,6 +43,7 @@ def digest(path):
     return Artifact.open(path).digest
 
 
+@pytest.mark.slow
 def test_two_devices_give_the_model_of_one(digits, tmp_path, monkeypatch):
     train = partial(advkey.train, advkey.encode_dataset(digits, members=2), epochs=1)
     alone = train(artifacts=tmp_path / "alone")
@@ -50,6 +51,7 @@ def test_two_devices_give_the_model_of_one(digits, tmp_path, monkeypatch):
     assert digest(train(device="cpu,cpu", artifacts=tmp_path / "shared")) == digest(alone)
 
 
+@pytest.mark.slow
 def test_an_audit_in_shards_is_the_same_audit(model, tmp_path, monkeypatch):
     attack = partial(advkey.attack, model, knows="key", samples=ATTACK["samples"], quick=True)
     alone = attack(artifacts=tmp_path / "alone")
@@ -152,7 +154,7 @@ def test_no_shard_trains_the_shadow(model, tmp_path, monkeypatch):
     advkey.attack(
         model, knows="nothing", samples=4, quick=True, device="cpu,cpu", artifacts=tmp_path
     )
-    assert names == ["Member 1", "Shard 1"]
+    assert names == ["The attacker's surrogate 1", "Shard 1"]
 
 
 def test_an_input_on_another_drive_is_found(digits, tmp_path, monkeypatch):

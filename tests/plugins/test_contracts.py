@@ -20,6 +20,7 @@ def test_none_is_left_out():
     assert set(ATTACKS.names()) == set(EVERY_ATTACK) and set(DEFENSES.names()) == set(EVERY_DEFENSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_ATTACK)
 def test_an_attack(model, trained, tmp_path, name):
     model = trained(defense="smoothed", draws=8) if name == "redraw" else model
@@ -40,6 +41,7 @@ def test_an_attack(model, trained, tmp_path, name):
     assert rows["distance"].max() <= (run["eps"] or np.inf) + 1e-9 and rows["queries"].max() <= 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", EVERY_DEFENSE)
 def test_a_defense(trained, held_out, defense):
     path = trained({"epochs": 3}, defense=defense, members=1)

@@ -48,6 +48,7 @@ def whole_files(folder):
     return {a.path.name: a.digest for a in artifacts if a.manifest.kind != "scratch"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["encode-dataset", "train", "attack", "run"])
 def test_the_same_command_again_ends_as_an_unbroken_one(digits, model, tmp_path, name):
     (recipe := tmp_path / "recipe.toml").write_text(RECIPE.format(digits))
@@ -91,6 +92,7 @@ def interrupted(monkeypatch, kind, after, work, folder):
     return Artifact.open(work(artifacts=folder)), len(saves)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("defense", "options"),
     [("pseudorandom", {"schedule": "paper"}), ("pseudorandom", {}), ("hardened", {})],

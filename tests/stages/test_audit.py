@@ -41,6 +41,7 @@ def worst(evaluation):
     return {row["knows"]: row for row in rows if row["attack"] == "worst"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("norm", "eps"), [("linf", 0.3), ("l2", 3), ("l0", 20)])
 def test_the_audit_stores_what_was_judged(model, held_out, norm, eps):
     attack, evaluation = judged(model, norm=norm, eps=eps, queries=60)
@@ -74,6 +75,7 @@ def test_the_cascade_skips_broken_images_beyond_the_probe(model):
     assert broken - probe
 
 
+@pytest.mark.slow
 def test_keyless_attacks_do_not_depend_on_the_key(trained, monkeypatch):
     models = [trained(members=2, key=bytes([n] * 16)) for n in (1, 2)]
     monkeypatch.delenv("ADVKEY_KEY_HEX")
@@ -101,6 +103,7 @@ def test_each_level_holds_only_its_own_knowledge(model, monkeypatch):
     assert torch.equal(seen[knowledge.KnowsKey].members()[0].table, table)
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_result(model, tmp_path):
     options = {"knows": "queries,key", "samples": 8, "eps": 0.1, "queries": 40}
     first = advkey.attack(model, **options)
@@ -108,6 +111,7 @@ def test_a_seed_fixes_the_result(model, tmp_path):
     assert Artifact.open(first).digest == Artifact.open(again).digest
 
 
+@pytest.mark.slow
 def test_a_transform_that_hides_gradients_is_broken(trained, user_module):
     transform = f"{user_module(HIDES_GRADIENTS)}:Staircase"
     model = trained({"trust_code": True}, defense="diversified", transform=transform, members=1)
@@ -117,6 +121,7 @@ def test_a_transform_that_hides_gradients_is_broken(trained, user_module):
     ] * 2
 
 
+@pytest.mark.slow
 def test_without_a_learnt_gradient_the_self_checks_object(trained, user_module, monkeypatch):
     monkeypatch.setattr("advkey.audit.surrogates.with_gradients", lambda ensemble, _: ensemble)
     transform = f"{user_module(HIDES_GRADIENTS)}:Staircase"
@@ -149,6 +154,7 @@ def test_a_lead_by_square_starts_a_harder_search(trained, monkeypatch):
     assert harder_ran(seed=7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", ["dct/flip/bands", "pixel/permute"])
 def test_surrogate_transforms_replace_a_mask_or_a_permutation(trained, transform):
     model = trained(defense="diversified", transform=transform, members=2)
@@ -156,6 +162,7 @@ def test_surrogate_transforms_replace_a_mask_or_a_permutation(trained, transform
     assert worst(evaluation)["weights"]["error"] > 0.7
 
 
+@pytest.mark.slow
 def test_a_model_that_rejects_everything(model, monkeypatch):
     monkeypatch.setattr("advkey.models.rules.CUT_OFF", 1e4)
     monkeypatch.setattr(checks, "_SLACK", 0)

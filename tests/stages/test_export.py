@@ -17,6 +17,7 @@ def served(path, images):
     return session.run(["prediction", "margin"], {"images": images}), session.get_modelmeta()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("defense", "training", "is_secret"),
     [
@@ -63,6 +64,7 @@ def test_what_no_graph_can_express_is_refused(cli, trained, user_module):
     cli("export", model, "--trust-code").assert_refused("Serve")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", ["gat", "nic", "squeezing"])
 def test_a_detector_goes_into_the_graph(defense, tmp_path):
     model = RELEASED.with_name("format-2") / f"model-{defense}.safetensors"

@@ -161,10 +161,11 @@ def test_the_audit_finds_a_linear_models_exact_error(mine, network, test_only, s
     assert found == expected and 0 < expected[0] < expected[1]
     assert worst["key"]["reliable"] and not worst["key"]["partial"]
     table = advkey.report(result, brief=True, format="markdown")
-    assert table.count("Worst-case error") == 1 and "ours, ε = 51/255" in table
+    assert table.count("Worst-case error") == 1 and "ours (L∞ ε = 51/255)" in table
     assert "Error against ε" in advkey.report(result, format="html")
 
 
+@pytest.mark.slow
 def test_a_service_is_audited_by_transfer_and_queries(cli, mine, digits, monkeypatch):
     model = advkey.import_model(f"{mine}:Service", digits)
     _, worst = audit(model, queries=100, eps=0.4)

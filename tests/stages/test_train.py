@@ -83,6 +83,7 @@ def test_only_the_injection_can_be_undone(cli, digits):
     cli("train", data, "--undo-table").assert_refused("does not use")
 
 
+@pytest.mark.slow
 def test_adversarial_training_lowers_the_error(trained):
     def error(**training):
         model = trained({"epochs": 6, **training}, defense="plain")

@@ -66,6 +66,7 @@ def test_an_image_meets_the_same_noise():
     assert ((folded.mean(0) - plain.mean(0)).abs() < 0.2 * plain.std(0)).all()
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_noisy_copies_of_the_table_give_each_pixel_the_full_noise():
     injection = build_transform({"name": "injection", "hash": "sha256"}, b"key", (1, 8, 8))

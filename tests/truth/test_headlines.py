@@ -145,6 +145,7 @@ def test_a_weak_surrogate_marks_its_level(plain, audited, rows, monkeypatch, tmp
     assert "Accuracy of the attacker's surrogates" in advkey.report(result)
 
 
+@pytest.mark.slow
 def test_surrogates_of_a_network_on_raw_digests_still_see_the_image(model, audited, rows):
     result = audited(model, attack="byte-search", knows="scheme,weights", eps=0.3, samples=10)
     assert min(row["surrogate_accuracy"] for row in rows(result, attack="worst")) > 0.85
