@@ -1,6 +1,7 @@
 """Notes and progress bars. They go to stderr, because stdout belongs to scripts."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ class _Speech(NamedTuple):
 
 
 _speech = ContextVar("speech", default=_Speech())  # noqa: B039 (a tuple is immutable)
+_SILENCE = 120  # seconds, after which a log gets a line in place of the bar
 _NO_BAR = _Part(lambda _: None, 0, 0)
 _part = ContextVar("part", default=_NO_BAR)
 _shown: ContextVar[Any] = ContextVar("shown", default=None)
@@ -73,13 +75,17 @@ def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
 @contextmanager
 def overall_progress(description: str) -> Iterator[None]:
     """One bar for work of many parts, which `in_turn` and `report_done` move from within."""
-    reached = 0.0
+    reached, told = 0.0, time.monotonic()
+    is_logged = not (sys.stderr and sys.stderr.isatty())
 
     def move_to(share: float) -> None:
-        nonlocal reached
+        nonlocal reached, told
         if share > reached:
             advance(share - reached)
             reached = share
+            if time.monotonic() > told + _SILENCE and is_logged and share < 0.99:
+                status(f"{description}: about {share:.0%} done.")
+                told = time.monotonic()
 
     with progress(description, 1) as advance, _setting(_part, _Part(move_to, 0, 1)):
         try:

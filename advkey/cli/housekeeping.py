@@ -1,4 +1,5 @@
 import json
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -28,9 +29,13 @@ def list_artifacts(
         return
     from advkey.reporting.text import table
 
-    rows = [(e.kind, e.name, _size([e]), str(e.path)) for e in entries if e.kind not in _SUMMED]
+    rows = [
+        (e.kind, e.name, _size([e]), _made(e), str(e.path))
+        for e in entries
+        if e.kind not in _SUMMED
+    ]
     if rows:
-        print_document(table(("kind", "name", "size", "path"), rows), "table")
+        print_document(table(("kind", "name", "size", "made", "path"), rows), "table")
     for kind, title in _SUMMED.items():
         if own := [entry for entry in entries if entry.kind == kind]:
             print(f"{title}: {len(own):,} file(s), {_size(own)}.")
@@ -59,3 +64,7 @@ def _size(entries: Sequence[housekeeping.Entry]) -> str:
     from rich.filesize import decimal
 
     return decimal(sum(entry.bytes for entry in entries))
+
+
+def _made(entry: housekeeping.Entry) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.path.stat().st_mtime))

@@ -14,7 +14,7 @@ def run(
     recipe: Annotated[str, typer.Argument(help="A recipe's name, or a TOML file.")] = "quick-start",
     list_them: Annotated[bool, option("Name the built-in recipes.", "--list")] = False,
     scale: Annotated[
-        str, option("small (minutes), medium (hours on two cores) or paper.")
+        str, option("small (up to an hour on two cores), medium (hours) or paper.")
     ] = "small",
     dataset: Annotated[list[str] | None, option("Only this data set. May be repeated.")] = None,
     dry_run: Annotated[

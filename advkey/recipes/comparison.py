@@ -7,7 +7,7 @@ from typing import Any
 
 from advkey.manifests.results import CLEAN
 from advkey.recipes.grid import HEADINGS, published
-from advkey.recipes.jobs import Line
+from advkey.recipes.jobs import Line, attacks_of, by_subject
 from advkey.recipes.reading import Recipe
 from advkey.recipes.results import JobResults
 from advkey.recipes.schema import Case
@@ -48,7 +48,11 @@ def compare(
     groups: dict[str, list[_Entry]] = {}
     for line in lines:
         results = by_job[line.subject.id]
-        figures = published(recipe, line), as_the_papers(line, results), as_audited(line, results)
+        figures = (
+            published(recipe, line),
+            as_the_papers(line, results),
+            as_audited(line, results, lines),
+        )
         entry = _Entry(line, results.file.details.dataset, *figures)
         groups.setdefault(line.source, []).append(entry)
     if format in ("json", "csv"):
@@ -116,7 +120,7 @@ def _audit_cell(audit: Row | None) -> str:
 
 def _legend(figures: list[str], entries: list[_Entry]) -> Iterator[str]:
     if "error" in figures and any(entry.line.attack for entry in entries):
-        yield "Ours counts every attempt alike, so it averages over an image's targets."
+        yield "Ours is the share of all tries that won, which is the paper's metric."
     if "error_if_right" in figures:
         yield "Error if right counts only the images that were right before the attack."
     if any(entry.audit for entry in entries):
@@ -188,12 +192,12 @@ def as_the_papers(line: Line, results: JobResults) -> _PaperFigures:
     return replace(figures, attack=run.attack, knows=run.knows, norm=run.norm, eps=run.eps)
 
 
-def as_audited(line: Line, results: JobResults) -> Row | None:
-    """The report's worst case at the audit's highest level, with the named attack taken in."""
+def as_audited(line: Line, results: JobResults, lines: list[Line]) -> Row | None:
+    """The report's worst case at the audit's highest level, over all that this model met."""
     if line.audit is None:
         return None
     run = max(results.parts[line.audit.id].about.runs, key=lambda run: LEVELS.index(run.knows))
-    rows = summarise([results.evaluation(job.id for job in line.jobs)])
+    rows = summarise([results.evaluation(attacks_of(by_subject(lines)[line.subject.id]))])
     return where(
         rows, attack=WORST, knows=run.knows, norm=run.norm, eps=run.eps, selection=run.selection
     )[0]

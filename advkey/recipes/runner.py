@@ -108,6 +108,8 @@ def run_recipe(
         kept = [keep_copy(subject, record, Path(keep)) for subject, record in records.items()]
         size = sum(file.stat().st_size for file in kept)
         note(f"Kept {len(kept)} evaluations in {keep}: {size / 1000:,.0f} kB.")
+    if smoke:
+        note("The recipe runs. A smoke test is too short to learn, so ignore any warnings above.")
     return tables.table(found, scale, lines, records, format, context)
 
 

@@ -120,7 +120,7 @@ class Stages:
         if self.is_dry or not jobs:
             return {name: call(job) for name, job in jobs.items()}
         note(f"`{command}` {_PURPOSES[command]}.")
-        with overall_progress(command):
+        with overall_progress(f"`{command}`"):
             return {name: call(jobs[name]) for name in in_turn([*jobs])}
 
     def encoded(self, job: ModelJob) -> Made:

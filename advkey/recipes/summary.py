@@ -36,7 +36,7 @@ def summary(
             table.append(cells)
             shown += rows
         images = " or ".join(dict.fromkeys(f"{row.run_samples:,}" for row in shown if row.knows))
-        title = f"{recipe.title}: {shown[0].dataset}" + f", {images} images" * bool(images)
+        title = f"{recipe.title}: {shown[0].dataset}" + f", {images} attacked images" * bool(images)
         notes = [*caveats(shown), *Case(scale, source).pick(recipe.table.get("notes", []))]
         cells_of = [[*each.values()] for each in table]
         sections.append(Section(title, [*table[0]], cells_of, notes, 1, cautions(shown)))
@@ -69,7 +69,7 @@ def _model(
     rows = rows_of(*lines)
     clean, worst = where(rows, attack=CLEAN), worst_of(rows)
     cells: dict[Cell, Cell] = {
-        "model": clean[0].name,
+        "model": tuple(clean[0].name.split(maxsplit=1)),
         ("clean", "accuracy"): wording.figure(clean, "accuracy"),
         ("clean", "rejected"): wording.figure(clean, "rejected"),
         "attacker": _attacker(worst[0]) if worst else "",

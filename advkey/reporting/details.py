@@ -136,7 +136,7 @@ def by_class(rows: Sequence[Row]) -> Iterator[Section]:
                     ]
                 )
             title = f"By class: {own[0].name}, {wording.setting(audit[0])}"
-            header = [("class", "(images)"), *level_header(levels)]
+            header = [("class", "(images)"), *level_header(audit)]
             yield Section(title, header, lines, caveats(audit))
 
 

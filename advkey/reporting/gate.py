@@ -39,7 +39,8 @@ def _on_clean_images(clean: Row, least: float | None) -> Ruling:
     if least:
         low = wilson(round(accuracy * clean.samples), clean.samples)[0]
         reason = (
-            f"Its clean accuracy is at least {percent(low)}, and the limit is {percent(least)}."
+            f"Its clean accuracy is {percent(accuracy)} on {clean.samples:,} images, so with 95% "
+            f"confidence at least {percent(low)}, and the limit is {percent(least)}."
         )
         return Ruling(low >= least, reason)
     # A rejection is never an error, so a model could otherwise pass by answering nothing.
@@ -71,11 +72,9 @@ def _under_threat(figures: Sequence[Row], most: float) -> Ruling:
     proofs = [row for row in where(judged, attack=PROVEN) if row.tries >= FULL_QUERIES]
     whole = [largest, max(proofs, key=lambda row: row.samples, default=None)]
     if not (best := min(filter(None, whole), key=lambda row: row.error_high, default=None)):
-        return Ruling(
-            False,
-            f"{start} the audit was quick or partial, or the proof was for under "
-            f"{FULL_QUERIES:,} tries. Run it in full.",
-        )
+        if where(judged, attack=PROVEN):
+            return Ruling(False, f"{start} the proof is for under {FULL_QUERIES:,} tries.")
+        return Ruling(False, f"{start} the audit was quick or partial. Run it in full.")
     evidence = (
         f"a proof for {best.tries:,.6g} tries bounds" if best.attack == PROVEN else "an audit puts"
     )

@@ -26,6 +26,9 @@ _KNOWLEDGE = (
 
 def by_attack(rows: Sequence[Row]) -> list[list[Row]]:
     """One model's figures, grouped into repeats: level by level, each worst case last."""
+    # Without a key, the worst case at `key` stands for that at `weights`.
+    at_key = any(row.knows == "key" and row.about.keyless for row in rows)
+    rows = [row for row in rows if not (at_key and (row.attack, row.knows) == (WORST, "weights"))]
     ordered = sorted(rows, key=lambda row: (row.level, row.attack == WORST))
     return grouped(ordered, *SAME_FIGURE)
 
@@ -50,13 +53,18 @@ def overview(rows: Sequence[Row]) -> list[Section]:
 
 
 def levels_shown(worst: Sequence[Row]) -> list[str]:
-    """Those that were audited. Without a key, `key` would only repeat `weights`."""
-    audited = {row.knows for row in worst if not (row.knows == "key" and row.about.keyless)}
+    """Those that were audited. A keyless model's figure at `key` needs only one of two columns."""
+    doubled = {row.model for row in where(worst, knows="key") if row.about.keyless}
+    audited = {r.knows for r in worst if not (r.model in doubled and r.knows in LEVELS[-2:])}
+    if doubled and "key" not in audited:
+        audited.add("weights")
     return [level for level in LEVELS if level in audited]
 
 
-def level_header(levels: Sequence[str]) -> list[Cell]:
-    errors = ((ATTACK_KINDS[level], "error", f"({level})") for level in levels)
+def level_header(worst: Sequence[Row]) -> list[Cell]:
+    errors: list[Cell] = [(ATTACK_KINDS[at], "error", f"({at})") for at in levels_shown(worst)]
+    if where(worst, knows="weights") and all(row.about.keyless for row in worst):
+        errors[-1] = errors[-1][:2]  # there is only one white-box attacker
     return [("clean", "accuracy"), ("clean", "rejected"), *errors, ("robust", "accuracy")]
 
 
@@ -83,7 +91,7 @@ def caveats(rows: Sequence[Row]) -> list[str]:
         for failure in row.failed_checks
     ]
     if wording.may_be_worse(rows):
-        notes.append(f"{wording.PARTIAL} Partial suite: the full audit may find more.")
+        notes.append(f"{wording.PARTIAL} Partial audit: the full one may find more.")
     if any(row.repeats > 1 for row in rows):
         notes.append("± Mean and sample deviation over runs that differ only in seed or key.")
     if draws := max((row.draws for row in rows), default=1) - 1:
@@ -161,13 +169,14 @@ def _section(clean: list[Row], worst: list[Row]) -> Section:
     if worst:
         shared = [worst[0].dataset, _setting(worst[0], threats == 1, selections == 1)]
         title = f"Worst-case error: {', '.join(filter(None, shared))}"
-        notes = [_READING + _WITH_REJECTION * any(row.rejected for row in clean), _KNOWLEDGE]
+        notes = [_READING + _WITH_REJECTION * any(row.rejected for row in clean)]
+        notes += [_KNOWLEDGE] * any(len(title) > 2 for title in level_header(worst))
     if selections > 1:
         notes.append("Not comparable: the lines do not all have the same images.")
     if wrong_keys:
         notes.append(f"Clean accuracy under a wrong key: {'; '.join(wrong_keys)}.")
     notes += balanced + caveats(worst)
-    header = ["model", *level_header(levels)]
+    header = ["model", *level_header(worst)]
     return Section(title, header, lines, notes, cautions=cautions([*clean, *worst]))
 
 

@@ -99,7 +99,7 @@ def _audited(worst: Sequence[Row], settings: int, is_comparable: bool) -> Verdic
 
     faults = {
         "A self-check failed": not all(row.reliable for row in worst),
-        "Partial suite": wording.may_be_worse(worst),
+        "Partial audit": wording.may_be_worse(worst),
         "Not comparable": not is_comparable,
     }
     return Verdict(

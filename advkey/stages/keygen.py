@@ -31,7 +31,7 @@ def keygen(*, bits: int | None = None, key: StrPath | None = None) -> Path:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_key(path, created := Key.generate(bits or KEY_BITS[0]))
             note(
-                f"Created {created.bits}-bit key {created.fingerprint}. "
+                f"Created {created.bits}-bit key {created.fingerprint} in {path}. "
                 "Back it up: advkey cannot run its models without it."
             )
             return path

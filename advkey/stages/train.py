@@ -33,7 +33,9 @@ class TrainConfig(Config):
         "from its pretrained weights.",
     )
     schedule: str = resolved("fast", "fast (ours) or paper.")
-    epochs: int | None = resolved(None, "Default: the schedule's.", least=1)
+    epochs: int | None = resolved(
+        None, "Passes over the training images. Default: the schedule's.", least=1
+    )
     steps: int | None = resolved(None, "Stop after this many batches, to try a set-up.", least=1)
     init: StrPath | None = resolved(
         None, "Start from these weights of --arch: safetensors, .pt, .pth or .ckpt."

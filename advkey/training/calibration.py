@@ -54,7 +54,7 @@ def calibrate(
         status(f"An answer needs {rule.threshold:g} of the {rule.draws} votes.")
     if len(labels) < _ENOUGH_IMAGES:
         most = wilson(rejected, len(labels))[1]
-        note(f"With so few validation images, it may yet reject {most:.0%} of new ones.")
+        note(f"With so few validation images, its true rejection rate may be up to {most:.0%}.")
     if point.reject_rate and point.reject_rate * (len(labels) + 1) < 1:
         note(
             f"Rejecting {point.reject_rate:.2%} takes at least "

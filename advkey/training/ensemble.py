@@ -32,6 +32,7 @@ from advkey.threat import ThreatModel
 from advkey.training.calibration import calibrate
 from advkey.training.loop import Following, fit
 from advkey.training.plan import TrainingPlan
+from advkey.training.watch import warn_unless_robust
 from advkey.transforms import TRANSFORMS
 from advkey.transforms.base import build_transform
 
@@ -73,11 +74,14 @@ class Fitting:
         )
         if self.plan.is_surrogate:
             status(f"The attacker trains a surrogate of its own, {plan}")
+        elif not self.force and not self.jobs():
+            status(f"Using the cached members of {plan}")
         else:
             status(f"Training {plan}")
         members, detectors, histories = zip(*map(self.member, range(design.members)), strict=True)
         val, contents = section(self._data, "val."), {}
         for index, (member, detector) in enumerate(zip(members, detectors, strict=True)):
+            warn_unless_robust(self._name(index), histories[index], val["labels"])
             contents[f"codebook.{index}"] = member.codebook
             if is_user_code(schedule.arch) or design.transform_of(index)["name"] not in TRANSFORMS:
                 member.require_repeatable()

@@ -61,11 +61,6 @@ class Watch:
                 f"{name}'s accuracy under attack {ending}. It keeps the weights of epoch {kept}, "
                 f"which had {self._robust(kept):.1%} where the last had {self._robust(0):.1%}."
             )
-        if self._is_adversarial and self._robust(kept) <= self._commonest:
-            note(
-                f"{name} has not become robust: a short attack leaves it right on "
-                f"{self._robust(kept):.1%}. Try more --epochs, or a smaller --adversarial."
-            )
         return History(self._epochs, kept)
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -111,3 +106,13 @@ class Watch:
                 right += int((context.member.likeliest(context.logits(images)) == labels).sum())
         self._network.train()
         return right / len(self._labels)
+
+
+def warn_unless_robust(name: str, history: History | None, labels: Tensor) -> None:
+    """Warn if, under attack, it does no better than always answering the commonest of `labels`."""
+    robust = history.epochs[history.kept - 1].robust_accuracy if history else None
+    if robust is not None and robust <= int(labels.bincount().max()) / len(labels):
+        note(
+            f"{name} has not become robust: a short attack leaves it right on {robust:.1%}. "
+            "Try more --epochs, or a smaller --adversarial."
+        )

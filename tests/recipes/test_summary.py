@@ -25,7 +25,7 @@ certify = {{ samples = 6, trials = 200 }}
 
 def columns(table):
     header, *rows = (line[2:-2].split(" | ") for line in table.splitlines() if line[:2] == "| ")
-    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+    return {row[0].split()[0]: dict(zip(header, row, strict=True)) for row in rows}
 
 
 def figure(cell):

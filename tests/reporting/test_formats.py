@@ -32,7 +32,7 @@ def test_the_leading_table_has_only_the_levels_that_were_audited(evaluation):
         "white-box error (key)": "75.0% (30–96)",
         "robust accuracy": "0.0%",
     }
-    assert "Partial suite" in report
+    assert "Partial audit" in report
 
 
 def test_robust_accuracy_needs_a_right_answer_when_clean_and_no_win(evaluation, summary):
@@ -46,7 +46,10 @@ def test_a_keyless_model_has_no_column_for_the_key(evaluation):
     header, _ = cells(
         render([evaluation("cc", {"answers": "wc"}, keyless=True)], "markdown", details=False)
     )
-    assert [name for name in header if "error" in name] == ["white-box error (weights)"]
+    assert [name for name in header if "error" in name] == ["white-box error"]
+    keyless = evaluation("cc", {"answers": "wc"}, keyless=True, model="m2", setup="s2")
+    header, *_ = cells(render([evaluation("cc", {"answers": "wc"}), keyless], "markdown"))
+    assert [name for name in header if "error" in name] == ["white-box error (key)"]
 
 
 def test_a_broken_model_is_not_marked_as_if_the_full_audit_could_differ(evaluation):
@@ -57,7 +60,7 @@ def test_a_note_stands_once(evaluation, twin):
     run = {"answers": "wccc", "partial": True}
     report = render([evaluation("cccc", run), twin("cccc", run, dataset_digest="d2")], "table")
     assert report.count("Worst-case error") == 2
-    assert report.count("Partial suite") == report.count("Error is the share") == 1
+    assert report.count("Partial audit") == report.count("Error is the share") == 1
 
 
 def test_five_wide_levels_fit_in_80_columns(evaluation, twin):

@@ -5,6 +5,7 @@ import pytest
 from typer.main import get_command
 
 import advkey
+from advkey import console
 from advkey.cli import app
 
 
@@ -33,3 +34,10 @@ def test_a_public_function_documents_its_parameters(name):
     if callable(function := getattr(advkey, name)):
         parameters = inspect.signature(function).parameters
         assert [each for each in parameters if f" {each}: " not in function.__doc__] == []
+
+
+def test_a_log_hears_of_long_work(capsys, monkeypatch):
+    monkeypatch.setattr(console, "_SILENCE", -1)
+    with console.overall_progress("Attacking"):
+        console.report_done(0.25)
+    assert capsys.readouterr().err == "Attacking: about 25% done.\n"

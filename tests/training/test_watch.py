@@ -108,3 +108,13 @@ def test_a_timm_network_starts_from_its_pretrained_weights(digits, monkeypatch, 
 def test_a_timm_name_cannot_reach_a_repository(cli, digits):
     encoded = advkey.encode_dataset(digits, defense="plain")
     cli("train", encoded, "--arch", "timm:hf-hub:someone/model").assert_refused("timm model")
+
+
+def test_a_new_threshold_repeats_the_warning_and_trains_nothing(cli, digits):
+    encoded = advkey.encode_dataset(digits, defense="plain")
+    options = ("--adversarial", 0.9, "--steps", 2)
+    first, second = (
+        cli("train", encoded, *options, "--reject-rate", rate).err for rate in (0.1, 0.2)
+    )
+    assert "has not become robust" in first and "has not become robust" in second
+    assert "Training" in first and "Training" not in second

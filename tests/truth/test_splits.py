@@ -129,7 +129,7 @@ def test_a_handful_of_validation_images_sets_no_threshold(cli, archive, digits, 
     arrays |= {name: arrays[name][5:] for name in ("x_train", "y_train")}
     data = advkey.encode_dataset(archive(**arrays, **few), defense="plain")
     finished = cli("train", data, "--epochs", 1, *option)
-    assert "may yet reject 43%" in finished.err
+    assert "may be up to 43%" in finished.err
     assert advkey.REJECTED not in advkey.load(finished.path).predict(held_out[0])
 
 
