@@ -133,7 +133,7 @@ def _settings(entries: list[_Entry]) -> Iterator[str]:
         own = [entry for entry in entries if entry.line.column == column]
         ours = _by_model([(entry, _setting(entry.ours, unsaid=column)) for entry in own])
         audits = _by_model([(entry, _setting(entry.audit, WORST)) for entry in own if entry.audit])
-        yield f"{column}: {ours}." + (f" Audit: {audits}." if audits else "")
+        yield f"{column} on {own[0].dataset}: {ours}." + (f" Audit: {audits}." if audits else "")
 
 
 def _by_model(described: list[tuple[_Entry, str]]) -> str:

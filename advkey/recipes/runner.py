@@ -90,6 +90,8 @@ def run_recipe(
     if cached:
         note(f"{cached} of {len(stages.done)} stages are cached.")
     if not all(evaluations.values()):
+        if smoke:
+            note("A smoke test is too short to learn, so expect warnings and failed self-checks.")
         stages = Stages(
             lines, replace(context, artifacts=QuietWorkspace(root)), data, smoke, has_key
         )
@@ -109,7 +111,7 @@ def run_recipe(
         size = sum(file.stat().st_size for file in kept)
         note(f"Kept {len(kept)} evaluations in {keep}: {size / 1000:,.0f} kB.")
     if smoke:
-        note("The recipe runs. A smoke test is too short to learn, so ignore any warnings above.")
+        note("The recipe runs. The table below is no result.")
     return tables.table(found, scale, lines, records, format, context)
 
 

@@ -68,6 +68,6 @@ def report_recipe(recipe: StrPath, files: Iterable[StrPath], format: str, contex
             }
             return table(found, scale, whole, by_job, format, context)
     raise AdvkeyError(
-        f"These files hold no whole table of {found.name} as it now reads. "
+        f"These files hold no whole table of {found.name}, or the recipe has changed since. "
         f"Run `advkey run {recipe} --keep FOLDER`, and pass that folder's files."
     )

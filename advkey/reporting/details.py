@@ -226,7 +226,8 @@ def _curves(audit: Sequence[Row]) -> Section:
     note = f"{AT_LEAST} A lower bound: the attacks aimed at the deployed threshold only."
     title = f"As the threshold moves: {wording.setting(audit[0])}"
     header: list[Cell] = ["model", "knows", "threshold", ("clean", "accuracy"), "error"]
-    return Section(title, header, lines, [note, *caveats(rows)], 2)
+    unit = "A threshold is given as a margin from the deployed one. With none, nothing is rejected."
+    return Section(title, header, lines, [unit, note, *caveats(rows)], 2)
 
 
 def _threshold(margin: float) -> str:

@@ -75,11 +75,13 @@ def _under_threat(figures: Sequence[Row], most: float) -> Ruling:
         if where(judged, attack=PROVEN):
             return Ruling(False, f"{start} the proof is for under {FULL_QUERIES:,} tries.")
         return Ruling(False, f"{start} the audit was quick or partial. Run it in full.")
-    evidence = (
-        f"a proof for {best.tries:,.6g} tries bounds" if best.attack == PROVEN else "an audit puts"
-    )
+    evidence = f"the audit found an error of {percent(best.error)}"
+    if best.attack == PROVEN:
+        evidence = (
+            f"a proof for {best.tries:,.6g} tries bounds its error at {percent_up(best.error)}"
+        )
     return Ruling(
         best.error_high <= most,
-        f"{start} {evidence} its error at {percent_up(best.error_high)} or less, going by "
-        f"{best.samples:,} images, and {limit}.",
+        f"{start} {evidence} on {best.samples:,} images, so with 95% confidence at most "
+        f"{percent_up(best.error_high)}, and {limit}.",
     )

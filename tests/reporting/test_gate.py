@@ -18,7 +18,9 @@ def failures(*evaluations, max_error=0.12, min_accuracy=None):
 def test_it_judges_the_ends_of_the_intervals(evaluation):
     audited = evaluation(CLEAN, FIVE)
     assert not failures(audited, min_accuracy=0.96)
-    assert "an audit puts its error at 11.2% or less" in failures(audited, max_error=0.11)
+    assert "error of 5.0% on 100 images, so with 95% confidence at most 11.2%" in failures(
+        audited, max_error=0.11
+    )
     assert "at least 96.3%" in failures(audited, min_accuracy=0.97)
 
 
