@@ -153,8 +153,8 @@ def _splits_without_copies(
     groups, parted = copies.groups(labels)
     if parted and len(parts) < 3:
         note(
-            f"About {parted:,} images look too much alike to keep them all in one split. "
-            "If several show one object, name their groups with --group-column."
+            f"About {parted:,} images look alike, but only the closest copies are kept in one "
+            "split. If several show one object, list them and give --group-column."
         )
     splits = _all_splits(source, parts, groups.tolist())
 

@@ -170,7 +170,7 @@ def _section(clean: list[Row], worst: list[Row]) -> Section:
         shared = [worst[0].dataset, _setting(worst[0], threats == 1, selections == 1)]
         title = f"Worst-case error: {', '.join(filter(None, shared))}"
         notes = [_READING + _WITH_REJECTION * any(row.rejected for row in clean)]
-        notes += [_KNOWLEDGE] * any(len(title) > 2 for title in level_header(worst))
+        notes += [_KNOWLEDGE] * any(len(heading) > 2 for heading in level_header(worst))
     if selections > 1:
         notes.append("Not comparable: the lines do not all have the same images.")
     if wrong_keys:
