@@ -46,13 +46,15 @@ def compare(
     context: Context,
 ) -> str:
     groups: dict[str, list[_Entry]] = {}
+    reported = {
+        subject: summarise([by_job[subject].evaluation(attacks_of(own))])
+        for subject, own in by_subject(lines).items()
+        if any(line.audit for line in own)
+    }
     for line in lines:
         results = by_job[line.subject.id]
-        figures = (
-            published(recipe, line),
-            as_the_papers(line, results),
-            as_audited(line, results, lines),
-        )
+        audit = as_audited(line, results, reported.get(line.subject.id, []))
+        figures = published(recipe, line), as_the_papers(line, results), audit
         entry = _Entry(line, results.file.details.dataset, *figures)
         groups.setdefault(line.source, []).append(entry)
     if format in ("json", "csv"):
@@ -192,12 +194,11 @@ def as_the_papers(line: Line, results: JobResults) -> _PaperFigures:
     return replace(figures, attack=run.attack, knows=run.knows, norm=run.norm, eps=run.eps)
 
 
-def as_audited(line: Line, results: JobResults, lines: list[Line]) -> Row | None:
-    """The report's worst case at the audit's highest level, over all that this model met."""
+def as_audited(line: Line, results: JobResults, rows: list[Row]) -> Row | None:
+    """The report's worst case at the audit's highest level, among the `rows` of its model."""
     if line.audit is None:
         return None
     run = max(results.parts[line.audit.id].about.runs, key=lambda run: LEVELS.index(run.knows))
-    rows = summarise([results.evaluation(attacks_of(by_subject(lines)[line.subject.id]))])
     return where(
         rows, attack=WORST, knows=run.knows, norm=run.norm, eps=run.eps, selection=run.selection
     )[0]

@@ -9,25 +9,18 @@ from advkey.recipes.reading import Recipe
 from advkey.recipes.results import JobResults
 from advkey.recipes.schema import Case
 from advkey.reporting import wording
-from advkey.reporting.formats import sections_as
 from advkey.reporting.metrics import summarise
 from advkey.reporting.overview import cautions, caveats, strongest
 from advkey.reporting.proofs import found_beside
 from advkey.reporting.rows import WORST, Row, where
 from advkey.reporting.sections import Section
 from advkey.reporting.text import Cell
-from advkey.stages.options import Context
 from advkey.threat import ATTACK_KINDS
 
 
 def summary(
-    recipe: Recipe,
-    scale: str,
-    lines: list[Line],
-    by_job: Mapping[str, JobResults],
-    format: str,
-    context: Context,
-) -> str:
+    recipe: Recipe, scale: str, lines: list[Line], by_job: Mapping[str, JobResults]
+) -> list[Section]:
     sections = []
     for source in dict.fromkeys(line.source for line in lines):
         table, shown = [], list[Row]()
@@ -40,7 +33,7 @@ def summary(
         notes = [*caveats(shown), *Case(scale, source).pick(recipe.table.get("notes", []))]
         cells_of = [[*each.values()] for each in table]
         sections.append(Section(title, [*table[0]], cells_of, notes, 1, cautions(shown)))
-    return sections_as(sections, format, context.colour, context.width)
+    return sections
 
 
 def _model(

@@ -12,7 +12,7 @@ from advkey.recipes.jobs import Line, attacks_of, by_subject, proofs_of
 from advkey.recipes.reading import Recipe, read
 from advkey.recipes.results import JobResults
 from advkey.recipes.summary import summary
-from advkey.reporting.formats import FORMATS, render
+from advkey.reporting.formats import FORMATS, render, sections_as
 from advkey.stages.options import Context
 from advkey.store.artifact import StrPath
 
@@ -28,7 +28,8 @@ def table(
     if "figures" in recipe.table:
         return compare(recipe, scale, lines, by_job, format, context)
     if recipe.table.get("summary") and format not in ("csv", "json"):
-        return summary(recipe, scale, lines, by_job, format, context)
+        sections = summary(recipe, scale, lines, by_job)
+        return sections_as(sections, format, context.colour, context.width)
     evaluations = []
     for subject, own in by_subject(lines).items():
         judged = by_job[subject].evaluation(attacks_of(own))

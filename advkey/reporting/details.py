@@ -129,12 +129,7 @@ def by_class(rows: Sequence[Row]) -> Iterator[Section]:
                 name = repeats[0].class_name
                 worst = attacked.get(name, [])
                 count = worst[0].samples if worst else 0
-                lines.append(
-                    [
-                        f"{name} ({count:,})",
-                        *level_cells(repeats, [r for r in worst if r.knows], levels),
-                    ]
-                )
+                lines.append([f"{name} ({count:,})", *level_cells(repeats, worst, levels)])
             title = f"By class: {own[0].name}, {wording.setting(audit[0])}"
             header = [("class", "(images)"), *level_header(audit)]
             yield Section(title, header, lines, caveats(audit))

@@ -12,10 +12,10 @@ from advkey.reporting.text import Cell, inline
 from advkey.threat import ATTACK_KINDS, LEVELS, NORMS
 
 _UNEVEN = 1.5
-ERROR = "Error is the share of images on which any attack had a wrong answer accepted."
 _READING = (
-    f"{ERROR} Its 95% interval is in brackets. Robust accuracy is the share that are right when "
-    "clean and never fooled, at the strongest level audited."
+    "Error is the share of images on which any attack had a wrong answer accepted. Its 95% "
+    "interval is in brackets. Robust accuracy is the share that are right when clean and never "
+    "fooled, at the strongest level audited."
 )
 _WITH_REJECTION = " The rest are rejected when clean, and never fooled."
 _KNOWLEDGE = (

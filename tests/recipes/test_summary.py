@@ -64,7 +64,7 @@ def test_the_first_run_tells_the_story_in_about_a_screen(cli, tmp_path):
     models = columns(cli("run", "--artifacts", tmp_path, "--format", "markdown").out)
     for name in ("pseudorandom", "diversified"):
         own = models[name]
-        assert figure(own["error paper's attack"]) < 0.5 < 0.7 < figure(own["error our audit"])
+        assert figure(own["error paper's attack"]) < 0.4 < 0.7 < figure(own["error our audit"])
     for name in ("hardened", "smoothed"):
-        assert figure(models[name]["robust accuracy"]) > 0.6
-    assert figure(models["smoothed"]["error proven at most"]) < 0.5
+        assert figure(models[name]["robust accuracy"]) > 0.7
+    assert figure(models["smoothed"]["error proven at most"]) < 0.4
