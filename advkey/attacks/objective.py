@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from advkey.attacks.constraints import Constraint, per_image
+from advkey.attacks.outlook import SteadyOutlook
 from advkey.models.rules import Rule
 
 _RIVALS = 9  # wrong classes scored for each image, which bounds the work when there are many
@@ -98,7 +99,12 @@ class StepRule(ABC):
                 setattr(self, name, value[staying])
 
 
-def ascend(objective: Objective, rule: StepRule, on_bytes: bool = True) -> Best:
+def ascend(
+    objective: Objective,
+    rule: StepRule,
+    on_bytes: bool = True,
+    outlook: SteadyOutlook | None = None,
+) -> Best:
     """Score every iterate as the byte image that it rounds to, and keep the best.
 
     Unless `on_bytes`, follow the floats, and keep the last iterate unscored.
@@ -115,6 +121,9 @@ def ascend(objective: Objective, rule: StepRule, on_bytes: bool = True) -> Best:
         rule.move(step, gradients(scores, [inputs])[0], scores.detach())
         if staying is not None:
             rule.keep(staying)
+        if outlook and (going := outlook.within_reach(best.scores, best.active, step)) is not None:
+            best.active = best.active[going]
+            rule.keep(going)
     if not on_bytes:
         best.images = rule.ball.to_bytes(rule.point, rule.clean)
     return best

@@ -9,6 +9,7 @@ from advkey.attacks.base import Candidates, EachTarget, GradientAttack, batch_by
 from advkey.attacks.constraints import Constraint, constraint_for
 from advkey.attacks.knowledge import Knowledge, KnowsKey
 from advkey.attacks.objective import Objective, StepRule, ascend, untargeted
+from advkey.attacks.outlook import SteadyOutlook
 from advkey.attacks.precision import for_search
 from advkey.threat import ThreatModel
 
@@ -31,7 +32,8 @@ class Pgd(GradientAttack):
             objective = Objective(
                 fast.relaxed_logits, model.rule, clean, labels, stop, score, judge
             )
-            return ascend(objective, _EvenSteps(ball, clean, self.steps), is_exact).images
+            outlook = SteadyOutlook(self.steps) if is_exact else None
+            return ascend(objective, _EvenSteps(ball, clean, self.steps), is_exact, outlook).images
 
         return batch_by_batch(model, images, labels, run)
 

@@ -5,7 +5,7 @@ from advkey.attacks.apgd import AutoPgd
 from advkey.attacks.constraints import constraint_for
 from advkey.attacks.judge import wins
 from advkey.attacks.objective import untargeted
-from advkey.attacks.outlook import Outlook
+from advkey.attacks.outlook import Outlook, SteadyOutlook
 from advkey.audit.sampling import audit_order
 from advkey.models.adapters import SoftmaxRule
 from advkey.models.rules import LikelihoodRule, SumRule
@@ -80,6 +80,29 @@ def test_hopeless_targets_are_dropped_at_no_loss(build_linear, build_knowledge):
     assert (linear.ensemble.predict(found.images) != task.labels).equal(optimum <= eps)
     in_full = AutoPgd.targets * AutoPgd.screening_steps + AutoPgd.finalists * AutoPgd.steps
     assert sum(passes) < in_full * (optimum > eps).sum() / 2
+
+
+def test_pgd_gives_up_on_hopeless_images_at_no_loss(build_linear, build_knowledge, monkeypatch):
+    linear, passes, outcomes = build_linear(classes=4, count=200), [], []
+    task = linear.task("linf", linear.optimum("linf").sort().values[40].item(), "pgd")
+    knows = build_knowledge("key", linear.ensemble, task)
+    trunk = linear.ensemble.scorers[0].trunk
+    for _ in range(2):
+        with trunk.register_forward_hook(lambda _, __, logits: passes.append(len(logits))):
+            passes.clear(), torch.manual_seed(0)
+            found = run_attack(knows, task)
+        outcomes.append((sum(passes), linear.ensemble.predict(found.images) != task.labels))
+        monkeypatch.setattr("advkey.attacks.pgd.SteadyOutlook", lambda steps: None)
+    (shortened, won), (in_full, won_in_full) = outcomes
+    assert won.equal(won_in_full) and won.sum() >= 30
+    assert shortened < 0.8 * in_full
+
+
+def test_pgd_waits_for_an_image_that_another_shows_can_still_leap():
+    outlook, everyone = SteadyOutlook(100), torch.arange(3)
+    assert outlook.within_reach(torch.tensor([0.0, -6, -20]), everyone, 45) is None
+    going = outlook.within_reach(torch.tensor([1.0, -6, -20]), everyone, 50)
+    assert going.tolist() == [True, True, False]
 
 
 @pytest.mark.parametrize(

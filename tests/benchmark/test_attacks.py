@@ -55,6 +55,13 @@ class Arena:
             device_type="cpu" if device == "cpu" else "gpu",
         )
 
+    def keep(self, rows):
+        self.clean, self.inputs, self.labels = (
+            self.clean[rows],
+            self.inputs[rows],
+            self.labels[rows],
+        )
+
     def ours(self, attack, budget, queries=0):
         train = self.data["train.images"], self.data["train.labels"]
         oracle = Oracle(self.victim.predict, self.clean, queries)
@@ -77,11 +84,17 @@ class Arena:
         return scores
 
 
-@pytest.mark.parametrize(("count", "eps"), [(1, 25), (200, 25), (200, 76)])
-def test_pgd(race, source, device, count, eps):
+@pytest.mark.parametrize(
+    ("count", "eps", "resisting"),
+    [(1, 25, True), (200, 25, True), (200, 25, False), (200, 76, False)],
+)
+def test_pgd(race, source, device, count, eps, resisting):
     """Untargeted PGD in L∞ against LeNet, up to 100 steps."""
-    arena, eps = Arena(source, device, count), eps / 255
+    arena, eps = Arena(source, device, 5 * count if resisting else count), eps / 255
     fool = foolbox.attacks.LinfPGD(rel_stepsize=2.5 / STEPS, steps=STEPS)
+    if resisting:
+        found = fool.run(arena.fool, arena.inputs, arena.labels, epsilon=eps)
+        arena.keep((arena.network(found).argmax(1) == arena.labels).nonzero()[:count, 0])
     art = arena.evasion.ProjectedGradientDescent(
         arena.art,
         eps=eps,
@@ -96,7 +109,7 @@ def test_pgd(race, source, device, count, eps):
         "foolbox": lambda: fool.run(arena.fool, arena.inputs, arena.labels, epsilon=eps),
         "ART": lambda: art.generate(arena.inputs.cpu().numpy()),
     }
-    scores = arena.run(race, f"{count} digits, ε {eps:.2f}", contenders)
+    scores = arena.run(race, f"{count} digits{' that resist' * resisting}, ε {eps:.2f}", contenders)
     assert scores["advkey"][0] >= max(wins for wins, _ in scores.values()) - count // 100
 
 
