@@ -45,7 +45,7 @@ def test_the_summary_of_the_papers_tables(cli):
     assert found and PAGE.read_text("utf-8") == fresh
 
 
-@pytest.mark.parametrize("data", ["mnist", "fashion-mnist"])
+@pytest.mark.parametrize("data", ["mnist", "fashion-mnist", "cifar10"])
 def test_so_do_the_figures_of_hardened(cli, data):
     kept = ROOT / f"artifacts/results/{data}-hardened.parquet"
     rows = json.loads(cli("report", kept, "--format", "json").out)
