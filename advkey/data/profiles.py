@@ -21,6 +21,8 @@ class Profile:
     fast_epochs: tuple[int, int]
     """For one-hot labels, and for multi-bit ones, which must be confident as well as right."""
     hardened_epochs: int
+    lenet_epochs: int | None = None
+    """For Zhu's LeNet, in place of `fast_epochs`, where the paper's accuracy takes longer."""
 
 
 # Zhu et al., section V and Table II. They give no L0 budget, so those are ours.
@@ -51,11 +53,11 @@ _IMAGENETTE = replace(
     _CIFAR10, size=(224, 224), eps={"linf": 4 / 255, "l2": 3.0, "l0": 100}, paper_epochs=600
 )
 _FASHION_MNIST = replace(
-    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=30
+    _MNIST, eps={"linf": 0.1, "l2": 1.5, "l0": 12}, mirror=True, hardened_epochs=24
 )
 
 PROFILES = {
-    "mnist": _MNIST,
+    "mnist": replace(_MNIST, lenet_epochs=64),
     "fashion-mnist": _FASHION_MNIST,
     "cifar10": _CIFAR10,
     "cifar100": replace(_CIFAR10, code_bits=50, tau=3.0, digest="sha512", paper_epochs=800),

@@ -9,8 +9,9 @@ from advkey.errors import AdvkeyError
 
 _CLIPPED = (0.05, 0.3)  # the least ε that is worth a clip, and the widest clip
 _LARGE = 0.15  # an ε
-_SHARE = 0.7  # of any other ε
-_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 16, 1e-3  # robust filters are far from pretrained ones
+_SHARE, _EASY_SHARE = 0.7, 0.9  # of any other ε
+_GCE = 0.7
+_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 20, 3e-3  # robust filters are far from pretrained ones
 
 
 def design(profile: Profile, classes: int, members: int = 1) -> Design:
@@ -37,9 +38,14 @@ def schedule(asked: ScheduleOptions) -> Schedule:
     is_large = is_linf and eps >= _LARGE
     if asked.pretrained:
         asked = replace(asked, epochs=asked.epochs or _FINE_TUNING_EPOCHS)
-    chosen = fast(asked, "fast-smooth", asked.profile.hardened_epochs)
+    network = "fast-wide" if asked.is_small and not is_large else "fast-smooth"
+    # Such a network has accuracy to spare, for a stronger attack and for giving up hard images.
+    is_easy = (asked.is_small or asked.pretrained) and not is_large
+    chosen = fast(asked, network, asked.profile.hardened_epochs)
     if asked.is_small:
         augmentation = "mirror-and-nudge" if asked.profile.mirror else "nudge"
+    elif asked.pretrained:
+        augmentation = "mirror-and-crop" if asked.profile.mirror else "crop"
     else:
         augmentation = "mirror" if asked.profile.mirror else "shift"
     return replace(
@@ -47,6 +53,7 @@ def schedule(asked: ScheduleOptions) -> Schedule:
         learning_rate=_FINE_TUNING_RATE if asked.pretrained else chosen.learning_rate,
         augmentation=augmentation,
         inner_steps=2 if is_large else 1,
-        inner_share=1.0 if is_large else _SHARE,
+        inner_share=1.0 if is_large else _EASY_SHARE if is_easy else _SHARE,
+        gce=_GCE if is_easy else 0.0,
         clip=min(eps, _CLIPPED[1]) if eps >= _CLIPPED[0] and is_linf else 0.0,
     )

@@ -42,7 +42,8 @@ def schedule(asked: ScheduleOptions) -> Schedule:
     """Section V-B, or a quicker way to the same augmentation and the same noise on raw digests."""
     if asked.kind == "fast":
         fits_lenet = asked.is_small and min(asked.shape[1:]) >= 4
-        chosen = fast(asked, LENET if fits_lenet else asked.usual_network)
+        network = asked.arch or (LENET if fits_lenet else asked.usual_network)
+        chosen = fast(asked, network, asked.profile.lenet_epochs if network == LENET else None)
         decoder = "learnt" if chosen.arch in OUR_NETWORKS else None
         chosen = replace(chosen, decoder=decoder, augmentation="trivial", noise=_NOISE)
     else:

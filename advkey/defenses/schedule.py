@@ -8,9 +8,10 @@ from advkey.schema import optional
 from advkey.shape import Shape
 
 SCHEDULE_KINDS = ("fast", "paper")
-OUR_NETWORKS = ("fast-small", "fast-residual", "fast-strided", "fast-smooth")
+OUR_NETWORKS = ("fast-small", "fast-residual", "fast-strided", "fast-smooth", "fast-wide")
 LENET = "lenet-wide"
-_LONG_RUN = 24  # epochs
+LONG_LENET_OPTIMISER = "lenet-muon-long"
+_LONG_RUN, _LONG_LENET_RUN = 24, 48  # epochs
 
 _FINE_TUNING_EPOCHS = 2
 _DETECTOR_BATCH = 100
@@ -25,7 +26,7 @@ class Schedule:
     decoder: str | None  # per-pixel layers on digests: "learnt", or "fitted" to undo the table
     epochs: int
     batch_size: int
-    optimiser: str  # adam, adamw, muon or lenet-muon
+    optimiser: str  # adam, adamw, muon, lenet-muon or lenet-muon-long
     learning_rate: float
     decay: str  # linear, halving (every 100 epochs) or none
     augmentation: str  # a name in augmentation.AUGMENTATIONS
@@ -37,6 +38,7 @@ class Schedule:
     objective: str = "label"  # a name in objectives.OBJECTIVES
     inner_steps: int = 0  # of the attack within `adversarial_eps`
     inner_share: float = optional(1.0)  # of `adversarial_eps` that this attack may use
+    gce: float = optional(0.0)  # q of the generalised cross-entropy on attacked images, if any
     inner_stride: float | None = None  # on the 0–1 scale; None for long steps that shrink
     steps: int | None = None  # end the run after this many, if that is sooner
     clip: float = 0.0  # the network reads values this near to black, or to white, alike
@@ -69,7 +71,7 @@ class Schedule:
     def undefended(self) -> Schedule:
         """How the same network would be trained by someone who expects no attack."""
         unattacked = replace(self, objective="label", adversarial_eps=0.0, inner_steps=0, clip=0.0)
-        return replace(unattacked, noise=0.0, adversarial_norm="linf", inner_share=1.0)
+        return replace(unattacked, noise=0.0, adversarial_norm="linf", inner_share=1.0, gce=0.0)
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ def fast(asked: ScheduleOptions, network: str, usual_epochs: int | None = None) 
     elif arch in (*OUR_NETWORKS, LENET):
         optimiser, scale = ("lenet-muon", 4.5) if arch == LENET else ("muon", 2.5)
         learning_rate = round(min(0.1, scale / (epochs * steps_an_epoch) ** 0.5), 3)
+        if arch == LENET and epochs >= _LONG_LENET_RUN:
+            optimiser = LONG_LENET_OPTIMISER
     augmentation = "warp"
     if asked.profile.mirror:
         augmentation = "mirror-and-erase" if epochs > _LONG_RUN else "mirror"

@@ -9,6 +9,7 @@ NETWORKS = Registry(
         "fast-residual": "advkey.networks.fast:residual",
         "fast-strided": "advkey.networks.fast:strided",
         "fast-smooth": "advkey.networks.fast:smooth",
+        "fast-wide": "advkey.networks.fast:wide",
         "lenet": "advkey.networks.papers:lenet",
         "lenet-wide": "advkey.networks.papers:lenet_wide",
         "zhu-resnet50": "advkey.networks.zoo:zhu_resnet50",

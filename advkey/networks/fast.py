@@ -42,12 +42,12 @@ def strided(shape: Shape, outputs: int) -> nn.Module:
     )
 
 
-def smooth(shape: Shape, outputs: int) -> nn.Module:
+def smooth(shape: Shape, outputs: int, grey_filters: int = 32) -> nn.Module:
     """For adversarial training, which gains from width, and from SiLU's smooth gradient. Each
     stage halves the image and adds a residual layer."""
     channels, height, width = shape
     is_small = channels == 1 and max(height, width) <= 48
-    first = _Halving(channels, 32 if is_small else 64, 6, stride=2, padding=2, bias=False)
+    first = _Halving(channels, grey_filters if is_small else 64, 6, stride=2, padding=2, bias=False)
     layers, height, width = _finished(first, activation=nn.SiLU), height // 2, width // 2
     while max(height, width) > 24:
         layers += _layer(64, 64, stride=2, activation=nn.SiLU)
@@ -63,6 +63,11 @@ def smooth(shape: Shape, outputs: int) -> nn.Module:
         layers += [_Residual(*_layer(256, 256, activation=nn.SiLU))]
         layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     return nn.Sequential(*layers, nn.Linear(256, outputs))
+
+
+def wide(shape: Shape, outputs: int) -> nn.Module:
+    """`smooth`, with as many filters for small grey images as for others."""
+    return smooth(shape, outputs, grey_filters=64)
 
 
 def residual(shape: Shape, outputs: int) -> nn.Module:

@@ -17,6 +17,7 @@ from advkey.training.graphs import Number
 from advkey.training.inner_attack import Ball, Box, ascend_within
 
 _AGREEMENT, _SURENESS = 5.0, 1.0
+_BESIDE_GCE = 0.2  # the weight of the ordinary loss
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,15 @@ class TrainingContext:
                 schedule.inner_stride,
             )
 
+    def log_likelihoods(self, logits: Tensor) -> Tensor:
+        codes = self.codebook
+        return logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
+
     def wrongness(self, labels: Tensor) -> Callable[[Tensor], Tensor]:
         """From logits, the log-likelihood of any wrong class. A rejection adds nothing to it."""
 
         def log_wrong(logits: Tensor) -> Tensor:
-            codes = self.codebook
-            each = logits.log_softmax(1) if codes is None else code_log_likelihoods(logits, codes)
-            return each.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+            return self.log_likelihoods(logits).scatter(1, labels[:, None], -torch.inf).logsumexp(1)
 
         return log_wrong
 
@@ -121,7 +124,13 @@ def adversarial(context: TrainingContext, images: Tensor, labels: Tensor, ramp: 
     No clean image is shown: beside them, a network learns to spot this one attack and reject it.
     """
     share = ramp * context.schedule.inner_share
-    return label(context, context.attacked(images, context.wrongness(labels), share), labels, ramp)
+    logits = context.logits(context.attacked(images, context.wrongness(labels), share))
+    loss = label_loss(logits, labels, context.codebook, context.schedule.smoothing)
+    if not (q := context.schedule.gce):
+        return loss
+    # Zhang and Sabuncu (2018). It is bounded, so a hopeless image is left to be rejected.
+    right = context.log_likelihoods(logits).gather(1, labels[:, None])
+    return _BESIDE_GCE * loss + (1 - (q * right).exp()).mean() / q
 
 
 def consistency(context: TrainingContext, images: Tensor, labels: Tensor, ramp: Number) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
-from advkey.defenses.schedule import Schedule
+from advkey.defenses.schedule import LONG_LENET_OPTIMISER, Schedule
 from advkey.models.member import Member
 
 
@@ -82,7 +82,9 @@ def build_optimisers(member: Member, schedule: Schedule, dtype: torch.dtype) -> 
     if schedule.optimiser == "adamw":
         return [AdamW(front + body, rate, weight_decay=0.02, fused=True)]
     if schedule.optimiser == "lenet-muon":
-        return _for_lenet(member, rate, dtype)
+        return _for_lenet(member, rate, dtype, decay=0.005, last_rate=rate / 25)
+    if schedule.optimiser == LONG_LENET_OPTIMISER:  # decay would keep logits short of the cut-offs
+        return _for_lenet(member, rate, dtype, decay=0.0, last_rate=rate * 3 / 25)
     others = [
         {"params": [parameter for parameter in body if parameter.ndim < 4], "lr": rate / 20},
         {"params": front, "lr": rate / 50},
@@ -91,7 +93,9 @@ def build_optimisers(member: Member, schedule: Schedule, dtype: torch.dtype) -> 
     return [Muon(filters, rate, dtype), Adam(others, fused=True)]
 
 
-def _for_lenet(member: Member, rate: float, dtype: torch.dtype) -> list[Optimizer]:
+def _for_lenet(
+    member: Member, rate: float, dtype: torch.dtype, decay: float, last_rate: float
+) -> list[Optimizer]:
     """Muon for the hidden layers, and Adam for the first and the last."""
     layers: list[Any] = [layer for layer in member.network.body.children() if [*layer.parameters()]]
     first, *hidden, last = layers
@@ -101,6 +105,6 @@ def _for_lenet(member: Member, rate: float, dtype: torch.dtype) -> list[Optimize
     others = [*(layer.bias for layer in hidden), *last.parameters()]
     return [
         CentredAdam(first, rate / 25, centre),
-        Muon([layer.weight for layer in hidden], rate, dtype, decay=0.005),
-        Adam(others, rate / 25, fused=True),
+        Muon([layer.weight for layer in hidden], rate, dtype, decay),
+        Adam(others, last_rate, fused=True),
     ]

@@ -6,7 +6,13 @@ from pathlib import Path
 
 from advkey.defenses import SCHEDULES
 from advkey.defenses.design import Design
-from advkey.defenses.schedule import LENET, SCHEDULE_KINDS, Schedule, ScheduleOptions
+from advkey.defenses.schedule import (
+    LENET,
+    LONG_LENET_OPTIMISER,
+    SCHEDULE_KINDS,
+    Schedule,
+    ScheduleOptions,
+)
 from advkey.errors import AdvkeyError, require_known
 from advkey.manifests.dataset import DatasetFile
 from advkey.manifests.model import EncodedFile, TrainedFile, foreign_digests
@@ -114,9 +120,11 @@ def attackers_schedule(victim: TrainedFile) -> Schedule:
         steps = own.steps_an_epoch(victim.data.counts.train)
         fewest = max(-(-own.epochs // _SURROGATES_SHARE), -(-_SURROGATES_STEPS // steps))
         return replace(own, epochs=min(own.epochs, fewest))
-    if (own.arch, own.decay, own.objective) != (LENET, "halving", "label"):
+    is_long = own.decay == "halving" or own.optimiser == LONG_LENET_OPTIMISER
+    if not (is_long and (own.arch, own.objective) == (LENET, "label")):
         return own
-    asked = replace(schedule_options(victim.design, victim.data), arch=LENET)
+    asked = schedule_options(victim.design, victim.data)
+    asked = replace(asked, arch=LENET, profile=replace(asked.profile, lenet_epochs=None))
     epochs = choose_schedule(victim.design, asked).epochs // 2
     if epochs >= own.epochs:
         return own
