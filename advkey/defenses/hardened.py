@@ -11,7 +11,8 @@ _CLIPPED = (0.05, 0.3)  # the least ε that is worth a clip, and the widest clip
 _LARGE = 0.15  # an ε
 _SHARE, _EASY_SHARE = 0.7, 0.9  # of any other ε
 _GCE = 0.7
-_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 20, 3e-3  # robust filters are far from pretrained ones
+# Robust filters are far from pretrained ones, so it takes many large steps to reach them.
+_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE, _FINE_TUNING_BATCH = 20, 3e-3, 32
 
 
 def design(profile: Profile, classes: int, members: int = 1) -> Design:
@@ -42,6 +43,9 @@ def schedule(asked: ScheduleOptions) -> Schedule:
     # Such a network has accuracy to spare, for a stronger attack and for giving up hard images.
     is_easy = (asked.is_small or asked.pretrained) and not is_large
     chosen = fast(asked, network, asked.profile.hardened_epochs)
+    if asked.pretrained:
+        batch_size = min(chosen.batch_size, _FINE_TUNING_BATCH)
+        chosen = replace(chosen, learning_rate=_FINE_TUNING_RATE, batch_size=batch_size)
     if asked.is_small:
         augmentation = "mirror-and-nudge" if asked.profile.mirror else "nudge"
     elif asked.pretrained:
@@ -50,7 +54,6 @@ def schedule(asked: ScheduleOptions) -> Schedule:
         augmentation = "mirror" if asked.profile.mirror else "shift"
     return replace(
         chosen.adversarial(eps, asked.norm),
-        learning_rate=_FINE_TUNING_RATE if asked.pretrained else chosen.learning_rate,
         augmentation=augmentation,
         inner_steps=2 if is_large else 1,
         inner_share=1.0 if is_large else _EASY_SHARE if is_easy else _SHARE,
