@@ -39,9 +39,9 @@ def schedule(asked: ScheduleOptions) -> Schedule:
     is_large = is_linf and eps >= _LARGE
     if asked.pretrained:
         asked = replace(asked, epochs=asked.epochs or _FINE_TUNING_EPOCHS)
-    network = "fast-wide" if asked.is_small and not is_large else "fast-smooth"
     # Such a network has accuracy to spare, for a stronger attack and for giving up hard images.
-    is_easy = (asked.is_small or asked.pretrained) and not is_large
+    is_easy = (asked.is_small or asked.pretrained) and is_linf and not is_large
+    network = "fast-wide" if is_easy and asked.is_small else "fast-smooth"
     chosen = fast(asked, network, asked.profile.hardened_epochs)
     if asked.pretrained:
         batch_size = min(chosen.batch_size, _FINE_TUNING_BATCH)
