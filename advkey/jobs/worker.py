@@ -8,10 +8,12 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import TemporaryFile
+from threading import Thread
 from typing import IO, Any, NamedTuple, cast
 
 from advkey.errors import AdvkeyError
@@ -90,9 +92,18 @@ class Worker:
         self._log.close()
 
 
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers, which would go on holding their GPUs."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
 def serve() -> None:
+    parent = os.getppid()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the work prints, from Python or from C, goes to the log
+    Thread(target=_end_with, args=[parent], daemon=True).start()
     with suppress(EOFError, BrokenPipeError):  # the parent has ended
         while True:
             call = pickle.load(sys.stdin.buffer)
