@@ -45,12 +45,15 @@ def test_the_summary_of_the_papers_tables(cli):
     assert found and PAGE.read_text("utf-8") == fresh
 
 
-@pytest.mark.parametrize("data", ["mnist", "fashion-mnist", "cifar10", "imagenette"])
-def test_so_do_the_figures_of_hardened(cli, data):
+@pytest.mark.parametrize(
+    ("data", "images"),
+    [("mnist", 1000), ("fashion-mnist", 1000), ("cifar10", 1000), ("imagenette", 200)],
+)
+def test_so_do_the_figures_of_hardened(cli, data, images):
     kept = ROOT / f"artifacts/results/{data}-hardened.parquet"
     rows = json.loads(cli("report", kept, "--format", "json").out)
     (row,) = (
-        r for r in rows if (r["attack"], r["knows"]) == ("worst", "key") and r["samples"] >= 200
+        r for r in rows if (r["attack"], r["knows"], r["samples"]) == ("worst", "key", images)
     )
     figures = "| {clean_accuracy:.1%} | {clean_rejected:.1%} | {error:.1%} (".format(**row)
     assert row["reliable"] and figures in PAGE.read_text("utf-8")
