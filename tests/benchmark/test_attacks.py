@@ -1,6 +1,7 @@
 """Our attacks beside ART's and foolbox's, on one network. Everyone is judged on bytes."""
 
 import math
+import os
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from advkey.attacks.hopskipjump import HopSkipJump
 from advkey.attacks.knowledge import KnowsKey, Oracle
 from advkey.attacks.objective import Objective
 from advkey.attacks.pgd import Pgd
+from advkey.manifests.model import ModelFile
 from advkey.models.art_view import import_art
 from advkey.store.artifact import Artifact
 from advkey.threat import ThreatModel
@@ -35,11 +37,11 @@ class Counting(nn.Module):
 
 
 class Arena:
-    def __init__(self, source, device, count):
-        self.path = advkey.train(
+    def __init__(self, source, device, count, path=None):
+        self.path = path or advkey.train(
             advkey.encode_dataset(source, defense="plain"), arch="lenet", epochs=2
         )
-        self.victim = advkey.load(self.path, device=device).ensemble
+        self.victim = advkey.load(self.path, device=device, trust_code=True).ensemble
         self.data = Artifact.open(Artifact.open(self.path).input_path("dataset")).tensors()
         self.clean = self.data["test.images"][:count].to(device)
         self.inputs, self.labels = self.clean / 255, self.victim.predict(self.clean)
@@ -90,7 +92,19 @@ class Arena:
 )
 def test_pgd(race, source, device, count, eps, resisting):
     """Untargeted PGD in L∞ against LeNet, up to 100 steps."""
-    arena, eps = Arena(source, device, 5 * count if resisting else count), eps / 255
+    arena = Arena(source, device, 5 * count if resisting else count)
+    race_pgd(race, arena, count, eps / 255, resisting)
+
+
+@pytest.mark.skipif("ADVKEY_BENCHMARK_MODEL" not in os.environ, reason="needs an imported model")
+def test_pgd_on_a_robust_model(race, device):
+    """The same against an imported network for digits, at its own ε."""
+    arena = Arena(None, device, 400, path := os.environ["ADVKEY_BENCHMARK_MODEL"])
+    eps = ThreatModel.parse("linf", ModelFile.open(path).default_eps["linf"]).eps
+    race_pgd(race, arena, 200, eps, resisting=True)
+
+
+def race_pgd(race, arena, count, eps, resisting):
     fool = foolbox.attacks.LinfPGD(rel_stepsize=2.5 / STEPS, steps=STEPS)
     if resisting:
         found = fool.run(arena.fool, arena.inputs, arena.labels, epsilon=eps)
