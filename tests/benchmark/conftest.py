@@ -14,6 +14,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from advkey.manifests.model import ModelFile
+from advkey.threat import ThreatModel
+
 Work = Callable[[], object]
 
 ROUNDS = 3
@@ -94,6 +97,14 @@ def device(request: pytest.FixtureRequest) -> str:
 def source() -> str:
     """MNIST's name or folder, from ADVKEY_BENCHMARK_DATA. The default is the bundled sample."""
     return os.environ.get("ADVKEY_BENCHMARK_DATA", "mnist-sample")
+
+
+@pytest.fixture
+def imported() -> tuple[str, float]:
+    """The model whose path is in ADVKEY_BENCHMARK_MODEL, and its ε in L∞."""
+    if not (path := os.environ.get("ADVKEY_BENCHMARK_MODEL")):
+        pytest.skip("needs an imported model")
+    return path, ThreatModel.parse("linf", ModelFile.open(path).default_eps["linf"]).eps
 
 
 @pytest.fixture(scope="session")

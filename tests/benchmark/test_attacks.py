@@ -1,7 +1,6 @@
 """Our attacks beside ART's and foolbox's, on one network. Everyone is judged on bytes."""
 
 import math
-import os
 import time
 
 import pytest
@@ -15,7 +14,6 @@ from advkey.attacks.hopskipjump import HopSkipJump
 from advkey.attacks.knowledge import KnowsKey, Oracle
 from advkey.attacks.objective import Objective
 from advkey.attacks.pgd import Pgd
-from advkey.manifests.model import ModelFile
 from advkey.models.art_view import import_art
 from advkey.store.artifact import Artifact
 from advkey.threat import ThreatModel
@@ -96,12 +94,10 @@ def test_pgd(race, source, device, count, eps, resisting):
     race_pgd(race, arena, count, eps / 255, resisting)
 
 
-@pytest.mark.skipif("ADVKEY_BENCHMARK_MODEL" not in os.environ, reason="needs an imported model")
-def test_pgd_on_a_robust_model(race, device):
+def test_pgd_on_a_robust_model(race, device, imported):
     """The same against an imported network for digits, at its own ε."""
-    arena = Arena(None, device, 400, path := os.environ["ADVKEY_BENCHMARK_MODEL"])
-    eps = ThreatModel.parse("linf", ModelFile.open(path).default_eps["linf"]).eps
-    race_pgd(race, arena, 200, eps, resisting=True)
+    path, eps = imported
+    race_pgd(race, Arena(None, device, 400, path), 200, eps, resisting=True)
 
 
 def race_pgd(race, arena, count, eps, resisting):

@@ -11,17 +11,13 @@ import torch
 
 import advkey
 from advkey.audit.sampling import audit_order
-from advkey.manifests.model import ModelFile
 from advkey.store.artifact import Artifact
-from advkey.threat import ThreatModel
 
 SAMPLES = int(os.environ.get("ADVKEY_BENCHMARK_SAMPLES", 1000))
 
 
-@pytest.mark.skipif("ADVKEY_BENCHMARK_MODEL" not in os.environ, reason="needs an imported model")
-def test_key_level_against_autoattack():
-    reference, path = pytest.importorskip("pyautoattack"), os.environ["ADVKEY_BENCHMARK_MODEL"]
-    eps = ThreatModel.parse("linf", ModelFile.open(path).default_eps["linf"]).eps
+def test_key_level_against_autoattack(imported):
+    reference, (path, eps) = pytest.importorskip("pyautoattack"), imported
     data = Artifact.open(Artifact.open(path).input_path("dataset")).tensors()
     chosen = audit_order(data["test.labels"])[:SAMPLES]
     images, labels = data["test.images"][chosen] / 255, data["test.labels"][chosen]
